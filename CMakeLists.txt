@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.26)
+project(doppio VERSION 0.1.0 LANGUAGES CXX)
+
+find_program(NVCC nvcc)
+include(CMakeDependentOption)
+cmake_dependent_option(DOPPIO_CUDA "Build the CUDA backend" ON NVCC OFF)
+option(DOPPIO_TESTS "Build the tests and examples" OFF)
+
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+set(DOPPIO_WITH_CUDA false)
+if(DOPPIO_CUDA)
+  set(DOPPIO_WITH_CUDA true)
+  # Machine code for one architecture keeps the build short. Other GPUs compile the oldest supported PTX.
+  set(CMAKE_CUDA_ARCHITECTURES "90-real;75-virtual" CACHE STRING "")
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+endif()
+
+# The build folder holds a tree that runs as it is: bin/, lib/, and the Python package in python/.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+configure_file(cmake/config.h.in include/doppio/base/config.h)
+
+doppio_library(doppio_tensor SHARED)
+add_library(doppio::tensor ALIAS doppio_tensor)
+doppio_add_layers(doppio_tensor base device kernels tensor)
+target_compile_features(doppio_tensor PUBLIC cxx_std_20)
+target_include_directories(doppio_tensor PUBLIC src ${PROJECT_BINARY_DIR}/include)
+target_include_directories(doppio_tensor SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_link_libraries(doppio_tensor PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX)
+if(DOPPIO_CUDA)
+  target_include_directories(doppio_tensor SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+protobuf_generate_cpp(wire_source wire_header src/doppio/formats/caffe2.proto)
+
+doppio_library(doppio SHARED)
+add_library(doppio::doppio ALIAS doppio)
+doppio_add_layers(doppio dnn op formats ops graph exec)
+target_sources(doppio PRIVATE ${wire_source})
+target_include_directories(doppio SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(doppio PUBLIC doppio_tensor
+  PRIVATE DNNL::dnnl protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::minizip)
+
+if(DOPPIO_CUDA)
+  doppio_library(doppio_cudnn MODULE)
+  file(GLOB module_sources CONFIGURE_DEPENDS src/doppio/dnn/cuda/*.cc)
+  target_sources(doppio_cudnn PRIVATE ${module_sources})
+  target_include_directories(doppio_cudnn SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+  target_compile_definitions(doppio_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
+  target_link_libraries(doppio_cudnn PRIVATE doppio_tensor ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
+endif()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/doppio/cli/*.cc)
+add_executable(doppio_cli ${cli_sources})
+doppio_configure(doppio_cli)
+set_target_properties(doppio_cli PROPERTIES OUTPUT_NAME doppio)
+target_link_libraries(doppio_cli PRIVATE doppio CLI11::CLI11)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS src/doppio/python/*.cc)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN doppio ${binding_sources})
+doppio_configure(_core)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/doppio)
+target_link_libraries(_core PRIVATE doppio)
+add_custom_target(python_package ALL
+  ${CMAKE_COMMAND} -E copy_directory_if_different ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)

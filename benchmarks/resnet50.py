@@ -1,0 +1,77 @@
+"""ResNet-50 beside Caffe2 on the CPU, or beside eager PyTorch on a GPU."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from timing import Work, race, report
+
+import doppio as dp
+
+
+def images(batch: int) -> Any:
+    return np.random.default_rng().random((batch, 3, 224, 224), dtype=np.float32)
+
+
+def against_caffe2(folder: Path, python: str) -> None:
+    model = dp.load(folder / "predict_net.pb", folder / "init_net.pb")
+    command = [python, str(Path(__file__).with_name("caffe2_peer.py")), str(folder), model.inputs[0], str(dp.num_threads())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as peer:
+
+        def caffe2(batch: int) -> Work:
+            def run() -> None:
+                print(batch, file=peer.stdin)
+                if not (peer.stdout and peer.stdout.readline()):
+                    sys.exit("Caffe2 failed")
+
+            return run
+
+        def ours(batch: int) -> Work:
+            inputs = {model.inputs[0]: images(batch)}
+            return lambda: model.run(inputs)
+
+        for batch in (1, 8):
+            report(f"fp32, batch {batch}, {dp.num_threads()} threads", race({"doppio": ours(batch), "caffe2": caffe2(batch)}, seconds=4))
+
+
+def against_torch(folder: Path, precision: str, batch: int) -> None:
+    import torch
+    import torchvision
+
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    model = dp.load(folder / "predict_net.pb", folder / "init_net.pb", device="cuda", precision=precision)
+    inputs = {model.inputs[0]: dp.to(images(batch), "cuda")}
+
+    def eager(layout: Any) -> Work:
+        net = torchvision.models.resnet50().eval().to("cuda", memory_format=layout)
+        data = torch.from_numpy(images(batch)).to("cuda", memory_format=layout)
+        return lambda: (net(data).softmax(1), torch.cuda.synchronize())
+
+    with torch.inference_mode():
+        contestants: dict[str, Work] = {
+            "doppio": lambda: (model.run(inputs), torch.cuda.synchronize()),
+            "torch": eager(torch.contiguous_format),
+            "torch channels-last": eager(torch.channels_last),
+        }
+        report(f"{precision}, batch {batch}, {torch.cuda.get_device_name()}", race(contestants, seconds=0.4))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds ResNet-50's predict_net.pb and init_net.pb")
+    parser.add_argument("--caffe2", metavar="PYTHON", help="an interpreter with Caffe2; without it the GPU is timed")
+    options = parser.parse_args()
+    if options.caffe2:
+        against_caffe2(options.folder, options.caffe2)
+        return
+    for precision in ("fp32", "tf32"):
+        for batch in (1, 32):
+            against_torch(options.folder, precision, batch)
+
+
+if __name__ == "__main__":
+    main()

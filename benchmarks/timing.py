@@ -1,0 +1,47 @@
+"""Timing that all the benchmarks share."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+Work = Callable[[], object]
+
+
+def _sample(work: Work, seconds: float) -> list[float]:
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < 2 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def race(contestants: Mapping[str, Work], seconds: float = 0.15, rounds: int = 2) -> dict[str, float]:
+    """The median wall time of each, after warming up. They take turns, so that drift meets them all."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, work in contestants.items():
+            work()
+            work()
+            times[name] += _sample(work, seconds / rounds)
+    return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+
+
+def report(label: str, times: Mapping[str, float], payload_bytes: int = 0) -> float:
+    """Prints a row, and returns how many times faster doppio is than the best of the others."""
+    ours = times["doppio"]
+    peer = min((name for name in times if name != "doppio"), key=lambda name: times[name])
+    rate = f"{payload_bytes / ours / 1e9:7.1f} GB/s" if payload_bytes else ""
+    ratio = times[peer] / ours
+    print(f"{label:<46} {duration(ours):>10} {rate} {ratio:6.2f}x {peer} ({duration(times[peer])})", flush=True)
+    return ratio
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    return math.exp(statistics.fmean(math.log(value) for value in values))

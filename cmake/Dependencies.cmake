@@ -1,0 +1,22 @@
+# Some dependencies come as wheels, so the Python environment is searched too.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(sys.prefix, end='')" OUTPUT_VARIABLE python_prefix)
+list(APPEND CMAKE_PREFIX_PATH ${python_prefix} ${Python_SITEARCH})
+
+find_package(CLI11 REQUIRED)
+find_package(dnnl 3 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nanobind REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${Python_SITEARCH}/tvm_ffi/3rdparty/dlpack/include REQUIRED)
+
+if(DOPPIO_CUDA)
+  find_package(CUDAToolkit 13 REQUIRED)
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h REQUIRED)
+endif()

@@ -1,0 +1,1 @@
+"""The modules of Caffe2's Python interface."""

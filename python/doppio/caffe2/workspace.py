@@ -1,0 +1,80 @@
+"""The global workspace. Nets, operators and device options are serialized bytes, or protobuf messages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from doppio import _core
+
+_workspace = _core.Workspace()
+
+
+def _serialized(message: Any) -> bytes:
+    if isinstance(message, bytes | bytearray | memoryview):
+        return bytes(message)
+    if not hasattr(message, "SerializeToString"):
+        raise _core.Error(f"expected serialized bytes or a protobuf message, got {type(message).__name__}")
+    return bytes(message.SerializeToString())
+
+
+def _name(name: object) -> str:
+    return name.decode() if isinstance(name, bytes) else str(name)
+
+
+def _net_name(net: Any) -> str:
+    """RunNet takes a name, or the net itself."""
+    if isinstance(net, str) or (isinstance(net, bytes) and not net.startswith(b"\n")):
+        return _name(net)
+    return _core.net_name(_serialized(net))
+
+
+def ResetWorkspace() -> bool:
+    """Drops all blobs and nets."""
+    global _workspace
+    _workspace = _core.Workspace()
+    return True
+
+
+def FeedBlob(name: object, arr: object, device_option: object = None) -> bool:
+    """Stores a copy of an array, on the host unless `device_option` names a GPU."""
+    _workspace.feed(_name(name), arr, b"" if device_option is None else _serialized(device_option))
+    return True
+
+
+def FetchBlob(name: object) -> Any:
+    """A copy of a blob, as a NumPy array. Strings are an object array of bytes."""
+    return _workspace.fetch(_name(name))
+
+
+def FetchBlobs(names: Iterable[object]) -> list[Any]:
+    return [FetchBlob(name) for name in names]
+
+
+def HasBlob(name: object) -> bool:
+    return _workspace.has(_name(name))
+
+
+def Blobs() -> list[str]:
+    return _workspace.names()
+
+
+def RunOperatorOnce(operator: object) -> bool:
+    _workspace.run_operator_once(_serialized(operator))
+    return True
+
+
+def RunNetOnce(net: object) -> bool:
+    _workspace.run_net_once(_serialized(net))
+    return True
+
+
+def CreateNet(net: object, overwrite: bool = False, input_blobs: Iterable[object] | None = None) -> bool:
+    """Builds a net for RunNet. The blobs that it reads must exist, or be listed in `input_blobs`."""
+    for name in input_blobs or ():
+        _workspace.create_blob(_name(name))
+    _workspace.create_net(_serialized(net), overwrite)
+    return True
+
+
+def RunNet(name: object, num_iter: int = 1) -> bool:
+    _workspace.run_net(_net_name(name), num_iter)
+    return True

@@ -1,0 +1,48 @@
+#include "doppio/device/cpu/host.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "doppio/base/integers.h"
+#include "doppio/base/parallel.h"
+
+namespace doppio::cpu {
+namespace {
+
+constexpr int64_t kPage = 4 * kKiB;
+constexpr int64_t kHugePage = 2 * kMiB;
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+  }
+  return "x86-64";
+}
+
+}  // namespace
+
+int64_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+DeviceInfo host_info() { return {processor_name(), physical_memory(), num_threads()}; }
+
+void* map_pages(int64_t bytes) {
+  bytes = round_up(bytes, kPage);
+  const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapped = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  if (slack == 0) return mapped;
+
+  const int64_t head = round_up(address_of(mapped), kHugePage) - address_of(mapped);
+  std::byte* aligned = static_cast<std::byte*>(mapped) + head;
+  if (head > 0) munmap(mapped, head);
+  munmap(aligned + bytes, slack - head);
+  madvise(aligned, bytes, MADV_HUGEPAGE);
+  return aligned;
+}
+
+void unmap_pages(void* memory, int64_t bytes) { munmap(memory, bytes); }
+
+}  // namespace doppio::cpu

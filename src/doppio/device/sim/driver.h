@@ -1,0 +1,17 @@
+// Simulated GPUs. Their streams run work as late as the ordering allows, so a missing wait always shows.
+#pragma once
+
+#include <functional>
+
+#include "doppio/device/gpu_driver.h"
+
+namespace doppio::sim {
+
+GpuDriver& start_driver(int device_count);
+
+void enqueue(int device, NativeStream stream, std::function<void()> work);
+
+/// Queues the overwriting of a block that is handed out, so that reading it before writing gives NaN or -1.
+void poison(int device, NativeStream stream, void* memory, int64_t bytes);
+
+}  // namespace doppio::sim

@@ -1,0 +1,157 @@
+#include "doppio/dnn/cpu/onednn.h"
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "doppio/base/check.h"
+#include "doppio/base/integers.h"
+#include "doppio/base/lru_cache.h"
+#include "doppio/base/parallel.h"
+
+namespace doppio::dnn::onednn {
+namespace {
+
+using dnnl::memory;
+constexpr auto kFloat = memory::data_type::f32;
+
+const dnnl::engine& engine() {
+  static const auto* const instance = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *instance;
+}
+
+memory::dims dims_of(const Dims& dims) { return {dims.begin(), dims.end()}; }
+memory::desc describe(const View& view) { return {dims_of(view.shape()), kFloat, dims_of(view.strides())}; }
+
+/// With scratch memory from the caller, one primitive can run on several threads at once.
+dnnl::primitive_attr attributes() {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  result.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return result;
+}
+
+class Primitive {
+ public:
+  explicit Primitive(const dnnl::primitive_desc_base& description) : description_(description), primitive_(description.get()) {}
+
+  memory::desc layout(int argument) const { return description_.query_md(dnnl::query::exec_arg_md, argument); }
+
+  void run(std::initializer_list<std::pair<int, void*>> addresses) const {
+    std::unordered_map<int, memory> arguments;
+    for (const auto& [argument, address] : addresses) {
+      if (address != nullptr) arguments.emplace(argument, memory(layout(argument), engine(), address));
+    }
+    std::optional<Scratch> scratch;
+    if (const memory::desc needed = description_.scratchpad_desc(); needed.get_size() > 0) {
+      scratch.emplace(Stream(), needed.get_size());
+      arguments.emplace(DNNL_ARG_SCRATCHPAD, memory(needed, engine(), scratch->data()));
+    }
+    primitive_.execute(dnnl::stream(engine()), arguments);
+  }
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+};
+
+/// A primitive is made for a number of threads, so that is part of its key.
+template <class Describe>
+std::shared_ptr<const Primitive> prepared(CacheKey key, dnnl::primitive::kind kind, const Describe& describe) {
+  static auto* const cache = new LruCache<CacheKey, Primitive>(kCachedPrimitives);
+  return cache->get(std::move(key) << static_cast<int64_t>(kind) << num_threads(), [&] {
+    try {
+      return std::make_shared<Primitive>(describe());
+    } catch (const dnnl::error& error) {
+      if (error.status == dnnl_out_of_memory) throw OutOfMemory("oneDNN is out of host memory");
+      fail("oneDNN: {}", error.what());
+    }
+  });
+}
+
+View grouped_weights(const Convolution& problem) {
+  const View& weights = problem.weights;
+  const int64_t groups = problem.groups();
+  return groups == 1 ? weights : weights.unflatten(0, {groups, weights.size(0) / groups});
+}
+
+dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution& problem) {
+  const Window& window = problem.window;
+  memory::dims gaps = dims_of(window.dilation);
+  for (int64_t& gap : gaps) --gap;
+  return {engine(),
+          dnnl::prop_kind::forward_inference,
+          dnnl::algorithm::convolution_direct,
+          describe(problem.x),
+          memory::desc(dims_of(grouped_weights(problem).shape()), kFloat, memory::format_tag::any),
+          problem.bias ? describe(*problem.bias) : memory::desc(),
+          describe(problem.y),
+          dims_of(window.stride),
+          gaps,
+          dims_of(window.pad_begin),
+          dims_of(window.pad_end),
+          attributes()};
+}
+
+/// Names a packed layout, which many input sizes share.
+CacheKey packing_key(const View& weights, const memory::desc& layout) {
+  return CacheKey() << address_of(weights.raw()) << weights << Dims(layout.get_strides()) << Dims(layout.get_inner_blks())
+                    << Dims(layout.get_inner_idxs()) << Dims(layout.get_padded_dims());
+}
+
+}  // namespace
+
+void convolve(const Convolution& problem, Storage* keeper) {
+  const ThreadLimitScope threads;
+  const auto primitive = prepared(problem.key(), dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem); });
+  const View weights = grouped_weights(problem);
+  const memory::desc layout = primitive->layout(DNNL_ARG_WEIGHTS);
+  const auto pack = [&]() -> std::shared_ptr<const void> {
+    auto packed = std::make_shared<Scratch>(Stream(), layout.get_size());
+    memory from(describe(weights), engine(), weights.raw());
+    memory to(layout, engine(), packed->data());
+    dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to);
+    return packed;
+  };
+  const auto packed = std::static_pointer_cast<const Scratch>(keeper != nullptr ? keeper->derived(packing_key(weights, layout), pack) : pack());
+  primitive->run({{DNNL_ARG_SRC, problem.x.raw()},
+                  {DNNL_ARG_WEIGHTS, packed->data()},
+                  {DNNL_ARG_BIAS, problem.bias ? problem.bias->raw() : nullptr},
+                  {DNNL_ARG_DST, problem.y.raw()}});
+}
+
+bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) {
+  const bool planar = x.is_contiguous() && y.is_contiguous();
+  if (x.dtype() != DType::Float32 || x.count() == 0 || (planar && y.shape().from(2).product() == 1)) return false;
+  Dims pad_end = window.pad_end;
+  for (int i = 0; i < window.rank(); ++i) {
+    const int64_t covered = (y.size(i + 2) - 1) * window.stride[i] + window.kernel[i];
+    pad_end[i] = std::max<int64_t>(covered - window.pad_begin[i] - x.size(i + 2), 0);
+    if (window.pad_begin[i] < 0 || std::max(window.pad_begin[i], pad_end[i]) >= window.kernel[i]) return false;
+  }
+  const ThreadLimitScope threads;
+  const auto primitive = prepared(key_of(window) << y << x << static_cast<int64_t>(kind), dnnl::primitive::kind::pooling, [&] {
+    const Dims order = planar ? Dims::iota(x.rank()) : channels_last(x.rank());
+    const auto plain = [&](const View& view) { return describe(View(nullptr, view.dtype(), view.shape(), dense_strides(view.shape(), order))); };
+    const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
+                           : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
+                                                      : dnnl::algorithm::pooling_avg_include_padding;
+    return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, plain(x), plain(y),
+                                                 dims_of(window.stride), dims_of(window.kernel), memory::dims(window.rank(), 0),
+                                                 dims_of(window.pad_begin), dims_of(pad_end), attributes());
+  });
+  primitive->run({{DNNL_ARG_SRC, x.raw()}, {DNNL_ARG_DST, y.raw()}});
+  return true;
+}
+
+void matmul(const Product& problem) {
+  const ThreadLimitScope threads;
+  const auto primitive = prepared(problem.key(), dnnl::primitive::kind::matmul, [&] {
+    const memory::desc bias = problem.bias ? describe(View(nullptr, DType::Float32, {1, 1, problem.c.size(2)})) : memory::desc();
+    return dnnl::matmul::primitive_desc(engine(), describe(problem.a), describe(problem.b), bias, describe(problem.c), attributes());
+  });
+  primitive->run({{DNNL_ARG_SRC, problem.a.raw()},
+                  {DNNL_ARG_WEIGHTS, problem.b.raw()},
+                  {DNNL_ARG_BIAS, problem.bias ? problem.bias->raw() : nullptr},
+                  {DNNL_ARG_DST, problem.c.raw()}});
+}
+
+}  // namespace doppio::dnn::onednn

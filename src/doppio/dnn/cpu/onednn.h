@@ -1,0 +1,16 @@
+// The CPU backend. It computes in float32.
+#pragma once
+
+#include "doppio/dnn/problems.h"
+
+namespace doppio::dnn::onednn {
+
+/// `keeper`, if given, is the weights' storage, which then keeps them in oneDNN's packed form.
+void convolve(const Convolution& problem, Storage* keeper);
+
+/// Returns false, having done nothing, for what oneDNN has no fast code for.
+bool try_pool(Pooling kind, const View& y, const View& x, const Window& window);
+
+void matmul(const Product& problem);
+
+}  // namespace doppio::dnn::onednn

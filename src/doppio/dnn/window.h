@@ -1,0 +1,21 @@
+#pragma once
+
+#include "doppio/base/dims.h"
+
+namespace doppio::dnn {
+
+/// A sliding window, with one entry per spatial axis. Negative padding crops.
+struct Window {
+  Dims kernel;
+  Dims stride;
+  Dims dilation;
+  Dims pad_begin;
+  Dims pad_end;
+
+  int rank() const { return kernel.size(); }
+  int64_t reach(int axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
+};
+
+enum class Pooling : uint8_t { Max, Average, AverageWithPadding };
+
+}  // namespace doppio::dnn

@@ -1,0 +1,57 @@
+#include "doppio/exec/program.h"
+
+#include <algorithm>
+#include <set>
+
+#include "doppio/graph/inputs.h"
+#include "doppio/ops/registry.h"
+
+namespace doppio {
+namespace {
+
+/// An init net reads nothing from outside.
+void require_self_contained(const NetDef& init, const NetDef& predict) {
+  std::set<std::string_view> written;
+  for (size_t i = 0; i < init.operators.size(); ++i) {
+    for (const std::string& name : init.operators[i].inputs) {
+      if (written.contains(name)) continue;
+      const bool swapped = !predict.operators.empty() && predict.operators[0].inputs.empty();
+      fail("{}: an init net takes no inputs, but this one reads \"{}\"{}", label_of(init, i), name,
+           swapped ? text("; the nets look swapped, since {} starts by filling blobs", label_of(predict)) : "");
+    }
+    written.insert(init.operators[i].outputs.begin(), init.operators[i].outputs.end());
+  }
+}
+
+}  // namespace
+
+Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs)
+    : init(std::move(init_net)), graph(std::make_shared<const NetDef>(std::move(predict))) {
+  const NetDef& net = *graph.net;
+  require_self_contained(init, net);
+  require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
+  for (const std::string& name : outputs ? *outputs : graph::default_outputs(graph, operators())) {
+    const auto found = graph.final_values.find(name);
+    if (found == graph.final_values.end()) fail("{}: output \"{}\" is not a blob of the net", label_of(net), name);
+    if (std::ranges::find(graph.outputs, found->second) == graph.outputs.end()) graph.outputs.push_back(found->second);
+  }
+  require(!graph.outputs.empty(), "{}: there is no output to compute", label_of(net));
+  remove_dead_nodes(graph);
+  inputs = find_inputs(graph, init, operators());
+}
+
+std::vector<std::string> Program::names_of(const std::vector<graph::ValueId>& ids) const {
+  std::vector<std::string> names;
+  names.reserve(ids.size());
+  for (const graph::ValueId id : ids) names.push_back(graph.values[id].name);
+  return names;
+}
+
+graph::Unsupported Program::unsupported() const {
+  graph::Unsupported found(operators());
+  found.check(init);
+  for (const graph::Node& node : graph.nodes) found.check(graph.definition(node));
+  return found;
+}
+
+}  // namespace doppio

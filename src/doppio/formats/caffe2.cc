@@ -1,0 +1,168 @@
+#include "doppio/formats/caffe2.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <climits>
+
+#include "caffe2.pb.h"
+#include "doppio/base/check.h"
+#include "doppio/formats/file.h"
+
+namespace doppio::formats {
+namespace {
+
+namespace wire = doppio_wire;
+
+/// Other backends computed the same values, so a net saved for one runs on its nearest kin.
+DeviceType device_type_from(int number) {
+  require(wire::DeviceTypeProto_IsValid(number), "device type {} is unknown", number);
+  return number == wire::PROTO_CUDA || number == wire::PROTO_HIP ? DeviceType::CUDA : DeviceType::CPU;
+}
+
+DeviceOption from_wire(const wire::DeviceOption& message) {
+  DeviceOption option;
+  if (message.has_device_type()) option.type = device_type_from(message.device_type());
+  if (message.has_cuda_gpu_id()) option.index = message.cuda_gpu_id();
+  if (message.has_device_id()) option.index = message.device_id();
+  if (message.has_random_seed()) option.random_seed = message.random_seed();
+  return option;
+}
+
+NetDef from_wire(wire::NetDef& message);
+
+template <class Field>
+auto to_vector(const Field& field) {
+  return std::vector<typename Field::value_type>(field.begin(), field.end());
+}
+
+Argument from_wire(wire::Argument& message) {
+  if (message.has_i()) return message.i();
+  if (message.has_f()) return double{message.f()};
+  if (message.has_s()) return message.s();
+  if (message.has_n()) return std::make_shared<const NetDef>(from_wire(*message.mutable_n()));
+  if (message.ints_size() > 0) return to_vector(message.ints());
+  if (message.floats_size() > 0) return to_vector(message.floats());
+  if (message.strings_size() > 0) return to_vector(message.strings());
+  return {};
+}
+
+/// Empties the message as it goes, so that weights are not held twice.
+OperatorDef from_wire(wire::OperatorDef& message) {
+  OperatorDef op{message.type(), to_vector(message.input()), to_vector(message.output()), {}, from_wire(message.device_option())};
+  for (wire::Argument& argument : *message.mutable_arg()) {
+    const auto [place, added] = op.arguments.emplace(argument.name(), from_wire(argument));
+    require(added || place->second == from_wire(argument), "operator {} has two values for \"{}\"", op.type, argument.name());
+    wire::Argument().Swap(&argument);
+  }
+  return op;
+}
+
+NetDef from_wire(wire::NetDef& message) {
+  NetDef net{message.name(), {}, to_vector(message.external_input()), to_vector(message.external_output()), from_wire(message.device_option())};
+  for (wire::OperatorDef& op : *message.mutable_op()) {
+    require(op.has_type(), "it is not a Caffe2 net: operator {} has no type", net.operators.size());
+    net.operators.push_back(from_wire(op));
+  }
+  return net;
+}
+
+template <class Message>
+Message parse_binary(std::string_view bytes, std::string_view what) {
+  Message message;
+  require(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+          "it is truncated, or not a serialized Caffe2 {}", what);
+  return message;
+}
+
+class FirstError final : public google::protobuf::io::ErrorCollector {
+ public:
+  void AddError(int line, int column, const std::string& message) override {
+    if (text_.empty()) text_ = text("line {}, column {}: {}", line + 1, column + 1, message);
+  }
+  const std::string& get() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+wire::NetDef parse_text(std::string contents) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr int kMaxNesting = 100;  // as for binary files
+  if (contents.starts_with(kByteOrderMark)) contents.erase(0, kByteOrderMark.size());
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.SetRecursionLimit(kMaxNesting);
+  wire::NetDef message;
+  if (!parser.ParseFromString(contents, &message)) fail("it is not a Caffe2 net in text form: {}", error.get());
+  return message;
+}
+
+wire::NetDef parse_either(std::string contents) {
+  require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"), "it is UTF-16 text; save it as UTF-8");
+  require(!contents.starts_with("version https://git-lfs"), "it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  // This byte starts each operator of a binary net, and is a control character in text.
+  if (contents.find('\x12') == std::string::npos && contents.find('\0') == std::string::npos) return parse_text(std::move(contents));
+  return parse_binary<wire::NetDef>(contents, "net");
+}
+
+}  // namespace
+
+NetDef read_net(const std::filesystem::path& path) {
+  try {
+    const InputFile file(path);
+    require(file.size() <= INT_MAX, "it has {} bytes, and protobuf's limit is 2 GiB", file.size());
+    wire::NetDef message = parse_either(file.read(0, file.size()));
+    // Other protobuf files, such as ONNX models, parse without error, but into fields that a net does not have.
+    require(message.unknown_fields().empty() || message.op_size() > 0, "it is not a Caffe2 net");
+    require(message.op_size() > 0 || message.has_name(), "it holds no net");
+    NetDef net = from_wire(message);
+    net.origin = path.string();
+    return net;
+  } catch (const std::exception&) {
+    rethrow_at(path.string());
+  }
+}
+
+NetDef parse_net(std::string_view bytes) {
+  auto message = parse_binary<wire::NetDef>(bytes, "net");
+  return from_wire(message);
+}
+
+OperatorDef parse_operator(std::string_view bytes) {
+  auto message = parse_binary<wire::OperatorDef>(bytes, "operator");
+  return from_wire(message);
+}
+
+DeviceOption parse_device_option(std::string_view bytes) { return from_wire(parse_binary<wire::DeviceOption>(bytes, "device option")); }
+
+DType dtype_from_number(int64_t number) {
+  using Proto = wire::TensorProto;
+  switch (number) {
+    case Proto::FLOAT: return DType::Float32;
+    case Proto::INT32: return DType::Int32;
+    case Proto::BYTE:
+    case Proto::UINT8: return DType::UInt8;
+    case Proto::STRING: return DType::String;
+    case Proto::BOOL: return DType::Bool;
+    case Proto::INT8: return DType::Int8;
+    case Proto::UINT16: return DType::UInt16;
+    case Proto::INT16: return DType::Int16;
+    case Proto::INT64: return DType::Int64;
+    case Proto::FLOAT16: return DType::Float16;
+    case Proto::DOUBLE: return DType::Float64;
+    default: fail("{} is not the number of a supported dtype", number);
+  }
+}
+
+DType dtype_from_name(std::string_view name) {
+  std::string upper(name);
+  std::ranges::transform(upper, upper.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  wire::TensorProto::DataType number{};
+  return wire::TensorProto::DataType_Parse(upper, &number) ? dtype_from_number(number) : parse_dtype(name);
+}
+
+}  // namespace doppio::formats

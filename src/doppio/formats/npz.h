@@ -1,0 +1,11 @@
+#pragma once
+
+#include "doppio/formats/file.h"
+#include "doppio/formats/tensor_files.h"
+
+namespace doppio::formats {
+
+NamedTensors read_npz(const std::filesystem::path& path, Device device, std::optional<DType> float_dtype);
+void write_npz(const OutputFile& file, const NamedTensors& tensors);
+
+}  // namespace doppio::formats

@@ -1,0 +1,84 @@
+#include "doppio/graph/graph.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace doppio::graph {
+
+Graph::Graph(std::shared_ptr<const NetDef> definition) : net(std::move(definition)) {
+  const auto assign = [&](const std::string& name, std::optional<size_t> producer) {
+    values.push_back({name, producer});
+    return final_values[name] = values.size() - 1;
+  };
+  for (const std::string& name : net->external_inputs) assign(name, std::nullopt);
+  for (const OperatorDef& op : net->operators) {
+    Node node{nodes.size(), {}, {}};
+    for (const std::string& name : op.inputs) {
+      const auto known = final_values.find(name);
+      node.inputs.push_back(known != final_values.end() ? known->second : assign(name, std::nullopt));
+    }
+    for (const std::string& name : op.outputs) node.outputs.push_back(assign(name, node.position));
+    nodes.push_back(std::move(node));
+  }
+}
+
+std::vector<ValueId> Graph::free_values() const {
+  std::vector<ValueId> free;
+  std::vector<bool> seen(values.size());
+  const auto note = [&](const std::vector<ValueId>& read) {
+    for (const ValueId id : read) {
+      if (!values[id].producer && !seen[id]) free.push_back(id);
+      seen[id] = true;
+    }
+  };
+  for (const Node& node : nodes) note(node.inputs);
+  note(outputs);
+  return free;
+}
+
+void remove_dead_nodes(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const ValueId id : graph.outputs) needed[id] = true;
+  const auto is_dead = [&](const Node& node) { return std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; }); };
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (is_dead(node)) continue;
+    for (const ValueId id : node.inputs) needed[id] = true;
+  }
+  std::erase_if(graph.nodes, is_dead);
+}
+
+std::vector<std::vector<ValueId>> last_uses(const Graph& graph) {
+  std::vector<std::vector<ValueId>> dying(graph.nodes.size());
+  std::vector<bool> needed_later(graph.values.size());
+  for (const ValueId id : graph.outputs) needed_later[id] = true;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    for (const auto* touched : {&graph.nodes[i].inputs, &graph.nodes[i].outputs}) {
+      for (const ValueId id : *touched) {
+        if (!needed_later[id]) dying[i].push_back(id);
+        needed_later[id] = true;
+      }
+    }
+  }
+  return dying;
+}
+
+std::vector<std::string> default_outputs(const Graph& graph, const Registry& registry) {
+  if (!graph.net->external_outputs.empty()) return graph.net->external_outputs;
+  std::vector<bool> read(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) read[id] = true;
+  }
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes) {
+    const std::string& type = graph.definition(node).type;
+    const auto documented = node.outputs.size() > 1 && registry.has(type) ? registry.at(type).make(nullptr) : nullptr;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      const bool auxiliary = documented && documented->schema().output_port(i).least == 0;
+      if (!read[id] && !auxiliary && graph.final_values.at(graph.values[id].name) == id) names.push_back(graph.values[id].name);
+    }
+  }
+  return names;
+}
+
+}  // namespace doppio::graph

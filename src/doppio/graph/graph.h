@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "doppio/op/registry.h"
+
+namespace doppio::graph {
+
+using ValueId = size_t;
+
+/// One assignment to a blob, or a blob that the net reads before it writes it.
+struct Value {
+  std::string name;
+  std::optional<size_t> producer;  ///< a position in the net
+};
+
+struct Node {
+  size_t position;  ///< of its operator in the net
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+/// A net in SSA form: every value is assigned once.
+struct Graph {
+  explicit Graph(std::shared_ptr<const NetDef> net);
+
+  const OperatorDef& definition(const Node& node) const { return net->operators[node.position]; }
+  /// The values that the nodes or the outputs read and no node writes, in the order of first use.
+  std::vector<ValueId> free_values() const;
+
+  std::shared_ptr<const NetDef> net;
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> outputs;
+  /// What each blob holds when the net ends.
+  std::map<std::string, ValueId, std::less<>> final_values;
+};
+
+/// Drops the nodes that the outputs do not depend on.
+void remove_dead_nodes(Graph& graph);
+
+/// For each node, the values that nothing needs after it.
+std::vector<std::vector<ValueId>> last_uses(const Graph& graph);
+
+/// The net's external outputs, or, if it lists none, the main results that no operator reads.
+std::vector<std::string> default_outputs(const Graph& graph, const Registry& registry);
+
+}  // namespace doppio::graph

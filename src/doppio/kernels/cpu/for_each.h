@@ -1,0 +1,84 @@
+#pragma once
+
+#include <limits>
+
+#include "doppio/base/parallel.h"
+#include "doppio/kernels/launch.h"
+#include "doppio/kernels/math.h"
+
+namespace doppio::kernels {
+
+/// On the CPU a team is one thread's vector lanes.
+class VectorTeam {
+ public:
+  template <class F>
+  void each(int64_t count, const F& body) const {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) body(i);
+  }
+
+  template <class F>
+  auto sum(int64_t count, const F& term) const {
+    return reduce(count, decltype(term(0)){}, Plus{}, term);
+  }
+
+  template <class F>
+  auto max(int64_t count, const F& term) const {
+    return reduce(count, std::numeric_limits<decltype(term(0))>::lowest(), Larger{}, term);
+  }
+
+  template <class F>
+  void once(const F& body) const {
+    body();
+  }
+
+ private:
+  /// A fixed number of partial results, so that every instruction set adds in one order.
+  static constexpr int kLanes = 16;
+
+  template <class T, class Combine, class F>
+  static T reduce(int64_t count, T identity, Combine combine, const F& term) {
+    T result = identity;
+    int64_t i = 0;
+    if (count >= kLanes) {
+      T lanes[kLanes];
+      std::fill_n(lanes, kLanes, identity);
+      for (; i + kLanes <= count; i += kLanes) {
+#pragma omp simd
+        for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], term(i + lane));
+      }
+      for (const T lane : lanes) result = combine(result, lane);
+    }
+    for (; i < count; ++i) result = combine(result, term(i));
+    return result;
+  }
+};
+
+namespace detail {
+
+inline constexpr int64_t kItemsPerThread = 8192;
+
+template <class F>
+DOPPIO_VECTORIZED void run_indices(F body, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i) body(i);
+}
+
+template <class F>
+DOPPIO_VECTORIZED void run_rows(F body, int64_t begin, int64_t end) {
+  for (int64_t row = begin; row < end; ++row) body(VectorTeam{}, row);
+}
+
+}  // namespace detail
+
+template <class F>
+void for_each(Cpu, int64_t count, const F& body) {
+  parallel_for(count, detail::kItemsPerThread, [&](int64_t begin, int64_t end) { detail::run_indices(body, begin, end); });
+}
+
+template <class F>
+void for_each_row(Cpu, int64_t rows, int64_t width, const F& body) {
+  parallel_for(rows, detail::kItemsPerThread / (width + 1) + 1,
+               [&](int64_t begin, int64_t end) { detail::run_rows(body, begin, end); });
+}
+
+}  // namespace doppio::kernels

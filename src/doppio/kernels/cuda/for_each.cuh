@@ -1,0 +1,94 @@
+#pragma once
+
+#include <limits>
+
+#include "doppio/kernels/cuda/grid.cuh"
+#include "doppio/kernels/math.h"
+
+namespace doppio::kernels {
+
+/// Part of a warp, or a whole block. Its size is a power of two.
+class ThreadTeam {
+ public:
+  __device__ explicit ThreadTeam(int size) : size_(size), member_(threadIdx.x & (size - 1)) {}
+
+  template <class F>
+  __device__ void each(int64_t count, const F& body) const {
+    for (int64_t i = member_; i < count; i += size_) body(i);
+  }
+
+  template <class F>
+  __device__ auto sum(int64_t count, const F& term) const {
+    return reduce(count, decltype(term(0)){}, Plus{}, term);
+  }
+
+  template <class F>
+  __device__ auto max(int64_t count, const F& term) const {
+    return reduce(count, std::numeric_limits<decltype(term(0))>::lowest(), Larger{}, term);
+  }
+
+  template <class F>
+  __device__ void once(const F& body) const {
+    if (member_ == 0) body();
+  }
+
+ private:
+  static constexpr int kWarp = 32;
+
+  template <class T, class Combine, class F>
+  __device__ T reduce(int64_t count, T result, Combine combine, const F& term) const {
+    for (int64_t i = member_; i < count; i += size_) result = combine(result, term(i));
+    const int lanes = size_ < kWarp ? size_ : kWarp;
+    const unsigned mask = ~0U >> (kWarp - lanes) << (threadIdx.x % kWarp & ~(lanes - 1));
+    for (int gap = lanes / 2; gap > 0; gap /= 2) result = combine(result, __shfl_xor_sync(mask, result, gap));
+    if (size_ <= kWarp) return result;
+
+    __shared__ T by_warp[kWarp];
+    __syncthreads();
+    if (member_ % kWarp == 0) by_warp[member_ / kWarp] = result;
+    __syncthreads();
+    result = by_warp[0];
+    for (int warp = 1; warp < size_ / kWarp; ++warp) result = combine(result, by_warp[warp]);
+    return result;
+  }
+
+  int size_;
+  int member_;
+};
+
+namespace detail {
+
+inline constexpr int64_t kMaxBlocks = int64_t{1} << 30;
+
+template <class F>
+__global__ void index_kernel(const __grid_constant__ F body, int64_t count) {
+  const int64_t step = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += step) body(i);
+}
+
+template <class F>
+__global__ void row_kernel(const __grid_constant__ F body, int64_t rows, int team_size) {
+  const int64_t teams = blockDim.x / team_size;
+  for (int64_t row = blockIdx.x * teams + threadIdx.x / team_size; row < rows; row += gridDim.x * teams) {
+    body(ThreadTeam(team_size), row);
+  }
+}
+
+}  // namespace detail
+
+template <class F>
+void for_each(Cuda on, int64_t count, const F& body) {
+  start(on, {std::min(ceil_div(count, kBlockThreads), detail::kMaxBlocks)}, detail::index_kernel<F>, body, count);
+}
+
+template <class F>
+void for_each_row(Cuda on, int64_t rows, int64_t width, const F& body) {
+  // A block takes a row when the row is long, or when there are too few rows for warps to fill the GPU.
+  const bool whole_block = width >= 2048 || (width >= kBlockThreads && rows < 2048);
+  const auto lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(width, 1, 32))));
+  const int team_size = whole_block ? kBlockThreads : lanes;
+  const int64_t blocks = std::min(ceil_div(rows, kBlockThreads / team_size), detail::kMaxBlocks);
+  start(on, {blocks}, detail::row_kernel<F>, body, rows, team_size);
+}
+
+}  // namespace doppio::kernels

@@ -1,0 +1,34 @@
+// What a *.kernel.cc file includes. g++ compiles that file for the CPU, and nvcc again for CUDA.
+//
+//   map<Out, In...>(on, f, out, in...)   out = f(in...) for each element; any strides, and the inputs broadcast
+//   for_each(on, count, f)               f(i) for each index
+//   for_each_row(on, rows, width, f)     f(team, row) for each row, whose `width` items a team shares
+//   exclusive_sum(on, offsets, lengths)  in scan.h
+//   copy(on, dst, src)                   in copy.h
+//
+// A team has each(n, f), sum(n, f) and max(n, f) over the indices below n, and once(f).
+// Functors are named, trivially copyable structs. They see 16-bit floats as float in a map.
+#pragma once
+
+#include "doppio/kernels/copy.h"
+#include "doppio/kernels/math.h"
+#include "doppio/kernels/scan.h"
+#include "doppio/kernels/words.h"
+
+#ifdef __CUDACC__
+#include "doppio/kernels/cuda/for_each.cuh"
+#include "doppio/kernels/cuda/map.cuh"
+#else
+#include "doppio/kernels/cpu/for_each.h"
+#include "doppio/kernels/cpu/map.h"
+#endif
+
+namespace doppio::kernels {
+
+#ifdef __CUDACC__
+using Backend = Cuda;
+#else
+using Backend = Cpu;
+#endif
+
+}  // namespace doppio::kernels

@@ -1,0 +1,28 @@
+#include "doppio/op/attribute.h"
+
+namespace doppio {
+namespace {
+
+template <class T>
+const T& expect(const Argument& argument) {
+  const T* value = std::get_if<T>(&argument);
+  if (value == nullptr) fail("expected {}, got {}", kind_of(T{}), kind_of(argument));
+  return *value;
+}
+
+}  // namespace
+
+void read_attribute(const Argument& argument, int64_t& field) { field = expect<int64_t>(argument); }
+void read_attribute(const Argument& argument, bool& field) { field = expect<int64_t>(argument) != 0; }
+void read_attribute(const Argument& argument, std::string& field) { field = expect<std::string>(argument); }
+
+void read_attribute(const Argument& argument, float& field) {
+  const auto* integer = std::get_if<int64_t>(&argument);
+  field = integer != nullptr ? static_cast<float>(*integer) : static_cast<float>(expect<double>(argument));
+}
+
+void read_attribute(const Argument& argument, std::vector<int64_t>& field) {
+  field = std::holds_alternative<std::monostate>(argument) ? std::vector<int64_t>() : expect<std::vector<int64_t>>(argument);
+}
+
+}  // namespace doppio

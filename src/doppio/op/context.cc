@@ -1,0 +1,45 @@
+#include "doppio/op/context.h"
+
+#include <new>
+#include <random>
+
+namespace doppio {
+
+Tensor Context::scratch(const Dims& shape, DType dtype, const Dims& order) {
+  Tensor tensor = Tensor::empty_in_order(shape, order, dtype, target_.device);
+  access_->writes(tensor);
+  return tensor;
+}
+
+Tensor Context::in_order(const Tensor& tensor, const Dims& order) {
+  if (tensor.View::permute(order).is_contiguous()) return tensor;
+  Tensor result = scratch(tensor.shape(), tensor.dtype(), order);
+  copy(result, tensor);
+  return result;
+}
+
+kernels::Fault* Context::fault() {
+  // Kernels write straight into pinned host memory, so a run without faults copies nothing.
+  const bool pinned = target_.device.is_gpu();
+  if (!fault_.defined() || (pinned && !fault_.storage().is_pinned())) {
+    fault_ = Tensor::empty({sizeof(kernels::Fault)}, DType::UInt8, Device::cpu(), pinned ? Memory::Pinned : Memory::Ordinary);
+    new (fault_.raw()) kernels::Fault();
+  }
+  access_->writes(fault_);
+  fault_used_ = true;
+  return fault_.raw<kernels::Fault>();
+}
+
+void Context::raise_fault() {
+  fault_used_ = false;
+  fault_.storage().begin(Access::Write, Stream());
+  fault_.raw<kernels::Fault>()->raise();
+}
+
+kernels::Random Context::random() {
+  if (!seed_) seed_ = std::random_device()();
+  // The position in the net is part of the key, so that operators under one seed draw different numbers.
+  return {*seed_ | position_ << 32, series_++};
+}
+
+}  // namespace doppio

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "doppio/dnn/dnn.h"
+#include "doppio/kernels/copy.h"
+#include "doppio/kernels/fault.h"
+#include "doppio/kernels/random.h"
+#include "doppio/tensor/stream_access.h"
+
+namespace doppio {
+
+/// Where and how an operator runs.
+struct Target {
+  Device device;
+  Precision precision = Precision::FP32;
+};
+
+/// What an operator's `run` may use. It lasts as long as the operator.
+class Context {
+ public:
+  Context(std::optional<uint32_t> random_seed, uint64_t position) : seed_(random_seed), position_(position) {}
+
+  /// The current stream of the target's device. The inputs and outputs are ready for work on it.
+  Stream stream() const { return access_->stream(); }
+  const Target& target() const { return target_; }
+
+  template <class Kernel>
+  void launch(const Kernel& kernel) const {
+    kernels::launch(stream(), kernel);
+  }
+  void copy(const View& dst, const View& src) const { kernels::copy(stream(), dst, src); }
+  void fill(const View& dst, Scalar value) const { kernels::fill(stream(), dst, value.bits_as(dst.dtype())); }
+
+  /// Memory for this run only.
+  Tensor scratch(const Dims& shape, DType dtype) { return scratch(shape, dtype, Dims::iota(shape.size())); }
+  Tensor scratch(const Dims& shape, DType dtype, const Dims& order);
+  /// The tensor if it is dense with its axes in `order`, and otherwise a copy that is.
+  Tensor in_order(const Tensor& tensor, const Dims& order);
+  /// Where kernels report bad data. Asking for it makes the run end with a wait for the device.
+  kernels::Fault* fault();
+  /// A new series of random numbers, which for a seed is the same on every device.
+  kernels::Random random();
+
+  // For the executor.
+  void begin(const Target& target, StreamAccess& access) {
+    target_ = target;
+    access_ = &access;
+  }
+  bool may_have_fault() const { return fault_used_; }
+  /// Waits for the kernels that were given the fault slot, and throws what they reported.
+  void raise_fault();
+
+ private:
+  Target target_;
+  StreamAccess* access_ = nullptr;
+  Tensor fault_;
+  bool fault_used_ = false;
+  std::optional<uint64_t> seed_;
+  uint64_t position_;
+  uint64_t series_ = 0;
+};
+
+}  // namespace doppio

@@ -1,0 +1,41 @@
+#include "doppio/op/workspace.h"
+
+#include <set>
+
+#include "doppio/base/check.h"
+
+namespace doppio {
+
+std::shared_ptr<Blob> Workspace::find(std::string_view name) const {
+  if (const auto found = blobs_.find(name); found != blobs_.end()) return found->second;
+  return parent_ != nullptr ? parent_->find(name) : nullptr;
+}
+
+Blob& Workspace::create(std::string_view name) {
+  const std::shared_ptr<Blob> existing = find(name);
+  return existing ? *existing : create_local(name);
+}
+
+Blob& Workspace::create_local(std::string_view name) {
+  return *blobs_.try_emplace(std::string(name), std::make_shared<Blob>()).first->second;
+}
+
+std::vector<std::string> Workspace::names() const {
+  std::set<std::string> names;
+  for (const Workspace* level = this; level != nullptr; level = level->parent_) {
+    for (const auto& [name, blob] : level->blobs_) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+Tensor Workspace::tensor(std::string_view name) const {
+  const std::shared_ptr<Blob> blob = find(name);
+  require(blob != nullptr, "the workspace has no blob \"{}\"", name);
+  try {
+    return blob->tensor();
+  } catch (const Error&) {
+    rethrow_at(text("\"{}\"", name));
+  }
+}
+
+}  // namespace doppio

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "doppio/op/blob.h"
+
+namespace doppio {
+
+/// Blobs by name. One thread at a time may use a workspace and its nets.
+class Workspace {
+ public:
+  Workspace() = default;
+  /// A nested workspace, which reads and writes the parent's blobs and keeps new ones to itself.
+  explicit Workspace(const Workspace* parent) : parent_(parent) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  /// Null if neither it nor a parent has the blob.
+  std::shared_ptr<Blob> find(std::string_view name) const;
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  /// The blob of that name, made empty if there is none.
+  Blob& create(std::string_view name);
+  /// Like create, but hides a parent's blob instead of returning it.
+  Blob& create_local(std::string_view name);
+  /// Its own and its parents', sorted.
+  std::vector<std::string> names() const;
+
+  /// Shares the tensor. Nets never write into memory that the caller can still see.
+  void set(std::string_view name, Tensor tensor) { create(name).set(std::move(tensor)); }
+  /// Shares the blob's tensor. Later runs leave its values alone.
+  Tensor tensor(std::string_view name) const;
+
+ private:
+  const Workspace* parent_ = nullptr;
+  std::map<std::string, std::shared_ptr<Blob>, std::less<>> blobs_;
+};
+
+}  // namespace doppio

@@ -1,0 +1,169 @@
+#include <cmath>
+
+#include "doppio/ops/common.h"
+#include "doppio/ops/families.h"
+#include "doppio/ops/fill/random.kernel.h"
+#include "doppio/tensor/copy.h"
+
+namespace doppio::ops {
+namespace {
+
+struct Filling {
+  std::vector<int64_t> shape;
+  std::vector<int64_t> extra_shape;
+  bool input_as_shape = false;
+  DTypeAttribute dtype;
+
+  void describe_shape(Schema& s) {
+    s.attribute("shape", shape, "the output's shape, when there is no input").at_least(0);
+    s.attribute("extra_shape", extra_shape, "sizes appended to the shape that the input gives").at_least(0);
+    s.attribute("input_as_shape", input_as_shape, "the input holds the shape, instead of having it");
+    require(s.input_count() == 0 || shape.empty(), "give the shape either as an attribute or through an input");
+    require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape), "extra_shape and input_as_shape need an input");
+    s.input("like").optional();
+    input_as_shape ? s.on_host().of(Indices{}) : s.shape_only().of(AllTypes{});
+    s.output("Y").of(DTypeSet(dtype.value));
+  }
+
+  TensorType infer(const Tensor* like) const {
+    if (like == nullptr) return {dtype.value, Dims(shape)};
+    require(!input_as_shape || like->rank() == 1, "with input_as_shape the input must be a vector");
+    return {dtype.value, (input_as_shape ? Dims(like->to_vector<int64_t>()) : like->shape()) + Dims(extra_shape)};
+  }
+};
+
+/// A number, string or list of them as a host view. It borrows from the argument.
+View elements_of(const Argument& argument, DType if_empty) {
+  const auto view = []<class T>(const T* data, size_t count) {
+    return View(const_cast<T*>(data), dtype_of<T>, {static_cast<int64_t>(count)});
+  };
+  return std::visit([&]<class T>(const T& value) {
+        if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+          return view(&value, 1);
+        } else if constexpr (requires { value.data(); }) {
+          return view(value.data(), value.size());
+        } else {
+          require(std::is_same_v<T, std::monostate>, "a net is not a value to fill with");
+          return View(nullptr, if_empty, {0});
+        }
+      },
+      argument);
+}
+
+struct ConstantFill : Filling {
+  static constexpr auto doc = "A tensor of one value. An input `value`, of one element, replaces the attribute.";
+  const Argument* value = nullptr;
+
+  void describe(Schema& s) {
+    s.attribute("value", value, "the value, 0 if absent");
+    if (value != nullptr && std::holds_alternative<int64_t>(*value)) dtype.value = DType::Int64;
+    s.attribute("dtype", dtype, "the output's dtype; int64 if absent and the value is an integer");
+    describe_shape(s);
+    s.input("value").optional().host_only(dtype.value == DType::String);
+    if (value == nullptr) return;
+    const View given = elements_of(*value, dtype.value);
+    require(given.count() == 1 && (given.dtype() == DType::String) == (dtype.value == DType::String),
+            "attribute \"value\": expected one {}, got {}", dtype.value, kind_of(*value));
+  }
+  TensorType infer(const Tensor* like, const Tensor* given) const {
+    require(given == nullptr || given->count() == 1, "the value input must have one element");
+    return Filling::infer(like);
+  }
+  void run(Context& ctx, const Tensor*, const Tensor* given, Tensor& y) const {
+    if (given != nullptr) return ctx.copy(y, as_shape(*given, {}));
+    if (y.dtype() == DType::String) return ctx.copy(y, as_shape(elements_of(value != nullptr ? *value : std::string(), y.dtype()), {}));
+    if (value == nullptr) return ctx.fill(y, 0);
+    const View number = elements_of(*value, y.dtype());
+    dispatch(Types<int64_t, float, double>{}, number.dtype(), [&]<class T>() { ctx.fill(y, *number.raw<T>()); });
+  }
+};
+
+template <DType Default>
+struct GivenTensorFill : Filling {
+  static constexpr auto doc = "A tensor of the given values.";
+  const Argument* values = nullptr;
+
+  void describe(Schema& s) {
+    s.attribute("values", values, "the elements, in row-major order");
+    dtype.value = Default;
+    if (Default == DType::Float32) s.attribute("dtype", dtype, "the output's dtype");
+    describe_shape(s);
+    s.host_only(dtype.value == DType::String);
+  }
+  View elements() const { return values != nullptr ? elements_of(*values, dtype.value) : View(nullptr, dtype.value, {0}); }
+  TensorType infer(const Tensor* like) const {
+    const TensorType type = Filling::infer(like);
+    require(checked_count(type.shape) == elements().count(), "there are {} values for shape {}", elements().count(), type.shape);
+    return type;
+  }
+  void run(Tensor& y) const { copy(y, Tensor::borrow(as_shape(elements(), y.shape()), Device::cpu(), nullptr, Access::Read)); }
+};
+
+using Distribution = RandomFillKernel::Distribution;
+
+struct UniformFill : Filling {
+  static constexpr auto doc = "float32 values drawn uniformly from [min, max].";
+  float min = 0;
+  float max = 1;
+
+  void describe(Schema& s) {
+    describe_shape(s);
+    s.attribute("min", min, "the lowest value");
+    s.attribute("max", max, "the highest value");
+    require(min <= max, "min must not be above max, got {} and {}", min, max);
+  }
+  void run(Context& ctx, Tensor& y) const { ctx.launch(RandomFillKernel{y, Distribution::Uniform, min, max - min, ctx.random()}); }
+};
+
+struct GaussianFill : Filling {
+  static constexpr auto doc = "float32 values drawn from a normal distribution.";
+  float mean = 0;
+  float deviation = 1;
+
+  void describe(Schema& s) {
+    describe_shape(s);
+    s.attribute("mean", mean, "the mean");
+    s.attribute("std", deviation, "the standard deviation");
+  }
+  void run(Context& ctx, Tensor& y) const { ctx.launch(RandomFillKernel{y, Distribution::Normal, mean, deviation, ctx.random()}); }
+};
+
+float root_of_share(float numerator, const View& y, int axis) {
+  return std::sqrt(numerator * static_cast<float>(y.size(axis)) / static_cast<float>(y.count()));
+}
+
+struct XavierFill : Filling {
+  static constexpr auto doc = "float32 values drawn uniformly within sqrt(3 / n) of 0, for n elements per index of axis 0.";
+
+  void describe(Schema& s) { describe_shape(s); }
+  static void run(Context& ctx, Tensor& y) {
+    const float bound = root_of_share(3, y, 0);
+    ctx.launch(RandomFillKernel{y, Distribution::Uniform, -bound, 2 * bound, ctx.random()});
+  }
+};
+
+struct MSRAFill : Filling {
+  static constexpr auto doc = "float32 values drawn normally with deviation sqrt(2 / n), for n elements per index of axis 1.";
+
+  void describe(Schema& s) { describe_shape(s); }
+  static void run(Context& ctx, Tensor& y) { ctx.launch(RandomFillKernel{y, Distribution::Normal, 0, root_of_share(2, y, 1), ctx.random()}); }
+};
+
+}  // namespace
+
+void register_fills(Registry& registry) {
+  registry.add<ConstantFill>("ConstantFill");
+  registry.add<GivenTensorFill<DType::Float32>>("GivenTensorFill");
+  registry.add<GivenTensorFill<DType::Float64>>("GivenTensorDoubleFill");
+  registry.add<GivenTensorFill<DType::Bool>>("GivenTensorBoolFill");
+  registry.add<GivenTensorFill<DType::Int16>>("GivenTensorInt16Fill");
+  registry.add<GivenTensorFill<DType::Int32>>("GivenTensorIntFill");
+  registry.add<GivenTensorFill<DType::Int64>>("GivenTensorInt64Fill");
+  registry.add<GivenTensorFill<DType::String>>("GivenTensorStringFill");
+  registry.add<UniformFill>("UniformFill");
+  registry.add<GaussianFill>("GaussianFill");
+  registry.add<XavierFill>("XavierFill");
+  registry.add<MSRAFill>("MSRAFill");
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,21 @@
+#include "doppio/ops/registry.h"
+
+#include "doppio/ops/families.h"
+
+namespace doppio {
+
+Registry& operators() {
+  static Registry* const registry = [] {
+    using namespace ops;
+    auto* all = new Registry;
+    for (const auto add : {register_convolution, register_copies, register_dropout, register_elementwise, register_fills,
+                           register_gathers, register_joins, register_normalization, register_pooling,
+                           register_products, register_reshapes, register_segments, register_sums}) {
+      add(*all);
+    }
+    return all;
+  }();
+  return *registry;
+}
+
+}  // namespace doppio

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "doppio/op/registry.h"
+
+namespace doppio {
+
+/// The process's operators, with all the built-in ones. Add your own before any thread builds a net.
+Registry& operators();
+
+}  // namespace doppio

@@ -1,0 +1,103 @@
+#include <array>
+
+#include "doppio/ops/common.h"
+#include "doppio/ops/families.h"
+
+namespace doppio::ops {
+namespace {
+
+struct JoinAxis {
+  std::optional<int64_t> given;
+  ImageOrder order;
+  bool add_axis = false;
+
+  void describe_axis(Schema& s, std::string_view add_axis_doc) {
+    s.attribute("axis", given, "the axis; if absent, the channels of a 4-axis image in `order`");
+    if (given || s.documenting()) s.attribute("add_axis", add_axis, add_axis_doc);
+    order.describe(s);
+  }
+  int axis_in(int rank) const { return wrap_axis(given.value_or(order.channels_last() ? 3 : 1), rank); }
+};
+
+struct Concat : JoinAxis {
+  static constexpr auto doc = "Joins tensors along an axis. `split_info` gives their sizes on it, as int32 on the host.";
+
+  void describe(Schema& s) {
+    s.input("parts").repeated().strided().output("Y").output("split_info").optional().on_host();
+    describe_axis(s, "with axis, stack the inputs along a new one");
+  }
+  int axis_for(const View& part) const { return axis_in(part.rank() + (add_axis ? 1 : 0)); }
+  View piece(const View& part, int axis) const { return add_axis ? part.unsqueeze(axis) : part; }
+
+  std::array<TensorType, 2> infer(Inputs parts) const {
+    const int axis = axis_for(*parts[0]);
+    const View first = piece(*parts[0], axis);
+    int64_t total = 0;
+    for (const Tensor* part : parts) {
+      require(part->rank() == parts[0]->rank() && piece(*part, axis).shape().with(axis, 0) == first.shape().with(axis, 0),
+              "{} and {} do not join on axis {}", *parts[0], *part, axis);
+      total = checked_add(total, piece(*part, axis).size(axis));
+    }
+    return {TensorType::like(first, first.shape().with(axis, total)), {DType::Int32, {std::ssize(parts)}}};
+  }
+
+  void run(Context& ctx, Inputs parts, Tensor& y, Tensor* split_info) const {
+    const int axis = axis_for(*parts[0]);
+    std::vector<int64_t> sizes;
+    int64_t start = 0;
+    for (const Tensor* part : parts) {
+      const View source = piece(*part, axis);
+      ctx.copy(y.View::slice(axis, start, source.size(axis)), source);
+      start += sizes.emplace_back(source.size(axis));
+    }
+    if (split_info != nullptr) write_integers(*split_info, sizes);
+  }
+};
+
+struct Split : JoinAxis {
+  static constexpr auto doc = "Cuts a tensor along an axis, into one part per output.";
+  std::vector<int64_t> split;
+  int64_t count = 1;
+
+  void describe(Schema& s) {
+    s.input("X").strided();
+    s.attribute("split", split, "the sizes of the parts; equal if absent").at_least(0).or_input();
+    describe_axis(s, "with axis, give each index its own output, without the axis");
+    count = s.output_count() > 0 ? static_cast<int64_t>(s.output_count()) : std::max<int64_t>(std::ssize(split), 1);
+    s.documenting() ? s.output("parts").repeated() : s.output("parts").repeated(count);
+  }
+
+  std::vector<TensorType> infer(const Tensor& x) const {
+    const int axis = axis_in(x.rank());
+    require(split.empty() || std::ssize(split) == count, "there are {} sizes for {} outputs", split.size(), count);
+    std::vector<TensorType> types;
+    int64_t total = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t size = add_axis ? 1 : split.empty() ? x.size(axis) / count : split[i];
+      total = checked_add(total, size);
+      types.push_back(add_axis ? TensorType{x.dtype(), x.shape().first(axis) + x.shape().from(axis + 1)}
+                               : TensorType::like(x, x.shape().with(axis, size)));
+    }
+    require(total == x.size(axis), "the {} parts cover {} of the {} indices on axis {}", count, total, x.size(axis), axis);
+    return types;
+  }
+
+  void run(Context& ctx, const Tensor& x, Outputs parts) const {
+    const int axis = axis_in(x.rank());
+    int64_t start = 0;
+    for (const View& part : parts) {
+      const View piece = add_axis ? part.unsqueeze(axis) : part;
+      ctx.copy(piece, x.View::slice(axis, start, piece.size(axis)));
+      start += piece.size(axis);
+    }
+  }
+};
+
+}  // namespace
+
+void register_joins(Registry& registry) {
+  registry.add<Concat>("Concat");
+  registry.add<Split>("Split");
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,106 @@
+// Operators that change only a shape, or read one.
+#include <array>
+#include <set>
+
+#include "doppio/ops/common.h"
+#include "doppio/ops/families.h"
+
+namespace doppio::ops {
+namespace {
+
+struct Reshape {
+  static constexpr auto doc = "The same elements in another shape, and the shape that they had.";
+  std::vector<int64_t> shape;
+
+  void describe(Schema& s) {
+    s.input("X").output("Y").view().output("old_shape").optional().on_host();
+    s.attribute("shape", shape, "0 keeps the input's size on that axis, and one -1 takes what is left").at_least(-1).or_input();
+    require(s.documenting() || s.has({"shape"}) != (s.input_count() == 2), "give the shape either as an attribute or as the second input");
+  }
+  std::array<TensorType, 2> infer(const Tensor& x, const Tensor* given) const {
+    Dims sizes(shape);
+    for (int i = 0; i < std::min(sizes.size(), x.rank()) && x.count() > 0; ++i) {
+      if (sizes[i] == 0) sizes[i] = x.shape()[i];
+    }
+    sizes = resolve_shape(sizes, x.count());
+    require(checked_count(sizes) == x.count(), "{} elements do not fill shape {}", x.count(), sizes);
+    return {{{x.dtype(), sizes}, {given != nullptr ? given->dtype() : DType::Int64, {x.rank()}}}};
+  }
+  void run(const Tensor& x, Tensor& y, Tensor* old_shape) const {
+    y = x.reshape(infer(x, nullptr)[0].shape);
+    if (old_shape != nullptr) write_integers(*old_shape, x.shape());
+  }
+};
+
+/// An operator whose output is its input under `Op::shape_for`.
+template <class Op>
+struct Reshaping : Op {
+  void describe(Schema& s) { Op::describe(s.input("X").output("Y").view()); }
+  TensorType infer(const Tensor& x) const { return {x.dtype(), this->shape_for(x)}; }
+  void run(const Tensor& x, Tensor& y) const { y = x.reshape(this->shape_for(x)); }
+};
+
+struct Flatten {
+  static constexpr auto doc = "The input as a matrix.";
+  int64_t axis = 1;
+
+  void describe(Schema& s) { s.attribute("axis", axis, "the first of the axes that become the columns"); }
+  Dims shape_for(const View& x) const { return matrix_shape(x, split_point(x, axis)); }
+};
+
+struct ExpandDims {
+  static constexpr auto doc = "Inserts axes of size 1.";
+  std::vector<int64_t> dims;
+
+  void describe(Schema& s) { s.attribute("dims", dims, "their positions in the output").required().at_least(0); }
+  Dims shape_for(const View& x) const {
+    Dims shape = x.shape();
+    for (const int64_t axis : std::set(dims.begin(), dims.end())) shape.insert(wrap_axis(axis, shape.size() + 1), 1);
+    return shape;
+  }
+};
+
+struct Squeeze {
+  static constexpr auto doc = "Removes axes of size 1.";
+  std::vector<int64_t> dims;
+
+  void describe(Schema& s) { s.attribute("dims", dims, "their positions in the input").required().at_least(0); }
+  Dims shape_for(const View& x) const {
+    Dims shape = x.shape();
+    for (const int64_t axis : std::set(dims.begin(), dims.end(), std::greater())) {
+      require(x.size(axis) == 1, "axis {} has size {}, not 1", axis, x.size(axis));
+      shape.erase(x.axis(axis));
+    }
+    return shape;
+  }
+};
+
+struct Shape {
+  static constexpr auto doc = "The input's sizes, as an int64 vector on the host.";
+  std::vector<int64_t> axes;
+
+  void describe(Schema& s) {
+    s.input("X").shape_only().output("shape").on_host();
+    s.attribute("axes", axes, "the axes to give, if not all");
+  }
+  std::vector<int64_t> sizes(const View& x) const {
+    if (axes.empty()) return {x.shape().begin(), x.shape().end()};
+    std::vector<int64_t> result = axes;
+    for (int64_t& entry : result) entry = x.size(entry);
+    return result;
+  }
+  TensorType infer(const Tensor& x) const { return {DType::Int64, {std::ssize(sizes(x))}}; }
+  void run(const Tensor& x, Tensor& shape) const { write_integers(shape, sizes(x)); }
+};
+
+}  // namespace
+
+void register_reshapes(Registry& registry) {
+  registry.add<Reshape>("Reshape");
+  registry.add<Reshaping<Flatten>>("Flatten");
+  registry.add<Reshaping<ExpandDims>>("ExpandDims");
+  registry.add<Reshaping<Squeeze>>("Squeeze");
+  registry.add<Shape>("Shape");
+}
+
+}  // namespace doppio::ops

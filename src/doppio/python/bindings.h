@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "doppio/base/check.h"
+#include "doppio/tensor/tensor.h"
+
+namespace doppio::python {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+void bind_devices(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_transfers(nb::module_& module);
+void bind_operators(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_workspace(nb::module_& module);
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+inline CopyMode mode_of(bool non_blocking) { return non_blocking ? CopyMode::NonBlocking : CopyMode::Blocking; }
+
+}  // namespace doppio::python

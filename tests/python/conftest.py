@@ -1,0 +1,15 @@
+"""The tests run on two simulated GPUs, or with DOPPIO_SIMULATED_GPUS=0 on the real ones."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("DOPPIO_SIMULATED_GPUS", "2")
+settings.register_profile("doppio", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("doppio")
+
+
+@pytest.fixture(params=["cpu", "cuda:0"])
+def device(request):
+    return request.param

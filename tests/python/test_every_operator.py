@@ -1,0 +1,101 @@
+"""One test of every registered operator, through its examples."""
+
+import numpy as np
+import pytest
+from operator_examples import EXAMPLES
+from support import assert_close, assert_same, device_option, op
+
+import doppio as dp
+from doppio.caffe2 import workspace
+
+CASES = [pytest.param(name, example, id=f"{name}-{i}") for name, examples in EXAMPLES.items() for i, example in enumerate(examples)]
+every_example = pytest.mark.parametrize(("name", "example"), CASES)
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def place(array, device):
+    return dp.asarray(array) if array.dtype == object else dp.to(array, device)
+
+
+def run(name, example, inputs, device):
+    """Also checks that `infer` predicts what `run` gives."""
+    operator = getattr(dp.ops, name)
+    results = as_tuple(operator(*inputs, device=device, **example.attributes))
+    assert operator.infer(*inputs, device=device, **example.attributes) == [(result.dtype, result.shape) for result in results]
+    return [result.numpy() for result in results]
+
+
+def assert_agree(results, expected, example):
+    half = any(array.dtype == np.float16 for array in example.inputs)
+    for got, want in zip(results, expected, strict=True):
+        if got.dtype.kind == "f":
+            assert_close(got, want, 1e-2 if half else 2e-5)
+        else:
+            assert_same(got, np.asarray(want, got.dtype))
+
+
+def test_every_operator_has_examples():
+    assert sorted(EXAMPLES) == dir(dp.ops)
+
+
+@every_example
+def test_matches_numpy_and_the_other_device(name, example):
+    on_cpu = run(name, example, example.inputs, "cpu")
+    if example.reference:
+        assert_agree(on_cpu, as_tuple(example.reference(*example.inputs)), example)
+    assert_agree(run(name, example, example.inputs, "cuda"), on_cpu, example)
+
+
+def reversed_and_spaced(tensor):
+    if tensor.ndim == 0:
+        return tensor
+    spaced = dp.empty((*tensor.shape, 2), tensor.dtype, tensor.device)[::-1, ..., 1]
+    dp.copy(spaced, tensor)
+    return spaced
+
+
+def laid_out(tensor, order):
+    return tensor.permute(order).contiguous().permute(np.argsort(order))
+
+
+LAYOUTS = {
+    "reversed and spaced": reversed_and_spaced,
+    "column-major": lambda tensor: laid_out(tensor, list(range(tensor.ndim))[::-1]),
+    "channels-last": lambda tensor: laid_out(tensor, [0, *range(2, tensor.ndim), 1]) if tensor.ndim > 2 else tensor,
+}
+
+
+@every_example
+def test_layout_of_the_inputs_does_not_matter(name, example, device):
+    expected = run(name, example, example.inputs, "cpu")
+    for layout in LAYOUTS.values():
+        inputs = [layout(place(array, device)) for array in example.inputs]
+        assert_agree(run(name, example, inputs, device), expected, example)
+        for tensor, array in zip(inputs, example.inputs, strict=True):
+            assert_same(tensor, array)
+
+
+@pytest.mark.parametrize(("name", "example"), [case for case in CASES if case.values[1].inputs and case.values[1].batched])
+def test_empty_batch(name, example):
+    inputs = [array[:0] if i in example.batched else array for i, array in enumerate(example.inputs)]
+    on_cpu = run(name, example, inputs, "cpu")
+    assert [result.ndim for result in on_cpu] == [result.ndim for result in run(name, example, example.inputs, "cpu")]
+    assert_agree(run(name, example, inputs, "cuda"), on_cpu, example)
+
+
+@pytest.mark.parametrize(("name", "example"), [case for case in CASES if case.values[1].inputs])
+def test_in_place_equals_out_of_place(name, example, device):
+    expected = run(name, example, example.inputs, "cpu")
+    attributes = {key: value for key, value in example.attributes.items() if key not in ("outputs", "random_seed")}
+    option = device_option(device, example.attributes.get("random_seed"))
+    inputs = [f"in{i}" for i in range(len(example.inputs))]
+    for overwritten in inputs:
+        workspace.ResetWorkspace()
+        for blob, array in zip(inputs, example.inputs, strict=True):
+            workspace.FeedBlob(blob, array, option)
+        outputs = [overwritten, *(f"out{i}" for i in range(1, len(expected)))]
+        workspace.RunOperatorOnce(op(name, " ".join(inputs), " ".join(outputs), option, **attributes))
+        assert_agree(workspace.FetchBlobs(outputs), expected, example)
