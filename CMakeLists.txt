@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
 project(doppio VERSION 0.1.0 LANGUAGES CXX)
 
 find_program(NVCC nvcc)
@@ -6,7 +7,6 @@ include(CMakeDependentOption)
 cmake_dependent_option(DOPPIO_CUDA "Build the CUDA backend" ON NVCC OFF)
 option(DOPPIO_TESTS "Build the tests and examples" OFF)
 
-set(CMAKE_BUILD_TYPE Release CACHE STRING "")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -73,3 +73,17 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY
 target_link_libraries(_core PRIVATE doppio)
 add_custom_target(python_package ALL
   ${CMAKE_COMMAND} -E copy_directory_if_different ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)
+
+if(DOPPIO_TESTS)
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
+  add_executable(doppio_tests EXCLUDE_FROM_ALL ${test_sources})
+  doppio_configure(doppio_tests)
+  target_link_libraries(doppio_tests PRIVATE doppio GTest::gmock_main rapidcheck)
+
+  add_executable(strokes EXCLUDE_FROM_ALL examples/strokes/main.cc)
+  doppio_configure(strokes)
+  target_link_libraries(strokes PRIVATE doppio)
+  add_custom_target(checks DEPENDS doppio_tests strokes)
+endif()

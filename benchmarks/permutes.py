@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from timing import Work, geometric_mean, race, report
 
 import doppio as dp
+from timing import Work, geometric_mean, race, report
 
 # The first size is scaled so that every case has about the same bytes.
 PERMUTES = [
@@ -54,7 +54,11 @@ def gpu_permute(shape: tuple[int, ...], axes: tuple[int, ...], dtype: str, compi
     ours = dp.asarray(source).clone().permute(axes)
     if not torch.equal(torch.from_dlpack(ours.contiguous()), view):
         raise AssertionError("wrong result")
-    contestants: dict[str, Work] = {"doppio": ours.contiguous, "eager": view.contiguous, "copy": lambda: plain.copy_(source)}
+    contestants: dict[str, Work] = {
+        "doppio": ours.contiguous,
+        "eager": view.contiguous,
+        "copy": lambda: plain.copy_(source),
+    }
     if compiled:
         torch.compiler.reset()
         function = torch.compile(lambda x: x.permute(axes).contiguous(), dynamic=False)
@@ -70,7 +74,10 @@ def gpu_permute(shape: tuple[int, ...], axes: tuple[int, ...], dtype: str, compi
 def cpu_copy(label: str, source: Any, dtype: str) -> float:
     target = torch.empty(source.shape, dtype=getattr(torch, dtype))
     ours_target, ours_source = dp.asarray(target), dp.asarray(source)
-    contestants: dict[str, Work] = {"doppio": lambda: dp.copy(ours_target, ours_source), "torch": lambda: target.copy_(source)}
+    contestants: dict[str, Work] = {
+        "doppio": lambda: dp.copy(ours_target, ours_source),
+        "torch": lambda: target.copy_(source),
+    }
     if dtype != "bfloat16":
         numpy_target, numpy_source = target.numpy(), source.numpy()
         contestants["numpy"] = lambda: np.copyto(numpy_target, numpy_source, casting="unsafe")
@@ -82,7 +89,13 @@ def cpu_cases(shrink: int) -> list[float]:
     for dtype in WIDTHS:
         for shape, axes in PERMUTES:
             sizes = (max(shape[0] // shrink, 2), *shape[1:])
-            ratios.append(cpu_copy(f"{dtype} {sizes} {axes}".replace(", ", ","), random_tensor(sizes, dtype, "cpu").permute(axes), dtype))
+            ratios.append(
+                cpu_copy(
+                    f"{dtype} {sizes} {axes}".replace(", ", ","),
+                    random_tensor(sizes, dtype, "cpu").permute(axes),
+                    dtype,
+                )
+            )
     for source, target in CONVERSIONS:
         count = (1 << 26) // shrink
         ratios.append(cpu_copy(f"{count} {source} to {target}", random_tensor((count,), source, "cpu"), target))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from timing import Work, race, report
 
 import doppio as dp
+from timing import Work, race, report
 
 
 def images(batch: int) -> Any:
@@ -18,7 +18,13 @@ def images(batch: int) -> Any:
 
 def against_caffe2(folder: Path, python: str) -> None:
     model = dp.load(folder / "predict_net.pb", folder / "init_net.pb")
-    command = [python, str(Path(__file__).with_name("caffe2_peer.py")), str(folder), model.inputs[0], str(dp.num_threads())]
+    command = [
+        python,
+        str(Path(__file__).with_name("caffe2_peer.py")),
+        str(folder),
+        model.inputs[0],
+        str(dp.num_threads()),
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as peer:
 
         def caffe2(batch: int) -> Work:
@@ -34,7 +40,10 @@ def against_caffe2(folder: Path, python: str) -> None:
             return lambda: model.run(inputs)
 
         for batch in (1, 8):
-            report(f"fp32, batch {batch}, {dp.num_threads()} threads", race({"doppio": ours(batch), "caffe2": caffe2(batch)}, seconds=4))
+            report(
+                f"fp32, batch {batch}, {dp.num_threads()} threads",
+                race({"doppio": ours(batch), "caffe2": caffe2(batch)}, seconds=4),
+            )
 
 
 def against_torch(folder: Path, precision: str, batch: int) -> None:

@@ -9,9 +9,9 @@ import cupy
 import numpy as np
 import safetensors.torch
 import torch
-from timing import Work, race, report
 
 import doppio as dp
+from timing import Work, race, report
 
 KIB, MIB = 1 << 10, 1 << 20
 RNG = np.random.default_rng()

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from doppio import _core
 
 
 @lru_cache(maxsize=256)
 def _is_array(kind: type) -> bool:
-    return hasattr(kind, "__dlpack__")
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.generic)
 
 
 def _mapped_items(items: Iterable[Any], change: Callable[[Any], Any]) -> list[Any]:
@@ -67,4 +69,6 @@ def to(nest: Any, device: object, dtype: object = None, non_blocking: bool = Fal
     Torch tensors give torch tensors, and other arrays give doppio's. Containers keep their types, and other values
     pass through. In a nest, `dtype` converts only the floating arrays. The sources may be changed on return.
     """
+    if type(nest) is np.ndarray and device is not None:
+        return _core.asarray(nest, dtype, device)  # the shortest way, for transfers that take microseconds
     return move(nest, device, dtype, non_blocking, False)

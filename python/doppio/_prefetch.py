@@ -114,7 +114,9 @@ def _consume(worker: _Worker) -> Generator[Any, None, None]:
             worker.join(_JOIN_SECONDS)  # an iterable that blocks must not hold up a `break`
 
 
-def prefetch(iterable: Iterable[Any], device: object, dtype: object = None, depth: int = 2) -> Generator[Any, None, None]:
+def prefetch(
+    iterable: Iterable[Any], device: object, dtype: object = None, depth: int = 2
+) -> Generator[Any, None, None]:
     """Yields `to(batch, device, dtype)` for each batch, while a thread moves up to `depth` more on its own stream.
 
     An error of the iterable is raised after the batches that came before it. Leaving the loop stops the thread.

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("DOPPIO_SIMULATED_GPUS", "2")
-settings.register_profile("doppio", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "doppio", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("doppio")
 
 

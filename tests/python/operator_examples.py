@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+
 import references as ref
 from support import counting, floats
 
@@ -20,7 +21,11 @@ def ex(inputs, reference, batched=(0,), **attributes):
 
 
 def unary(reference):
-    return [ex([floats(3, 5, 7) * 4], reference), ex([floats(300, 130, dtype=np.float64)], reference), ex([floats(2, 8, dtype=np.float16)], reference)]
+    return [
+        ex([floats(3, 5, 7) * 4], reference),
+        ex([floats(300, 130, dtype=np.float64)], reference),
+        ex([floats(2, 8, dtype=np.float16)], reference),
+    ]
 
 
 def binary(reference, integer_reference=None):
@@ -56,7 +61,14 @@ def pools(reduce, rank):
 
     return [
         ex([image], reference, **window),
-        ex([image], ref.in_nhwc(reference), order="NHWC", kernels=window["kernels"], strides=window["strides"], pads=window["pads"]),
+        ex(
+            [image],
+            ref.in_nhwc(reference),
+            order="NHWC",
+            kernels=window["kernels"],
+            strides=window["strides"],
+            pads=window["pads"],
+        ),
         ex([image], whole, global_pooling=1),
         ex([image.astype(np.float64)], ref.in_nhwc(whole), global_pooling=1, order="NHWC"),
     ]
@@ -92,16 +104,35 @@ EXAMPLES = {
     "Sub": binary(np.subtract),
     "Mul": binary(np.multiply),
     "Div": binary(np.divide, lambda a, b: np.trunc(a / b)),
-    "Sum": [ex([floats(3, 40) for _ in range(count)], lambda *terms: sum(terms), tuple(range(count))) for count in (1, 2, 3, 4, 5, 9)],
+    "Sum": [
+        ex([floats(3, 40) for _ in range(count)], lambda *terms: sum(terms), tuple(range(count)))
+        for count in (1, 2, 3, 4, 5, 9)
+    ],
     "Conv": [
         *conv((2, 3, 9, 8), (4, 3, 3, 3), pads=[1, 1, 1, 1]),
         *conv((2, 8, 9, 9), (8, 1, 3, 3), group=8, strides=[2, 2], pads=[0, 0, 1, 1]),
         *conv((1, 4, 8, 8), (6, 2, 2, 3), bias=False, group=2, dilations=[2, 1], pads=[2, 0, 1, 3]),
         *conv((3, 5, 1, 1), (7, 5, 1, 1)),
         *conv((2, 1, 4, 4), (1, 1, 1, 1), pads=[2, 2, 2, 2]),
-        ex([floats(2, 3, 8, 8), floats(4, 3, 3, 3)], lambda x, w: ref.conv(x, w, None, [2, 2], [0, 0, 1, 1]), kernel=3, stride=2, legacy_pad=2),
-        ex([floats(2, 3, 8, 8), floats(4, 3, 1, 1)], lambda x, w: ref.conv(x[..., 1:, 1:], w, None, [4, 4]), stride=4, legacy_pad=2),
-        ex([floats(2, 8, 6, 6, dtype=np.float16), floats(8, 8, 3, 3, dtype=np.float16)], ref.conv, kernel_h=3, kernel_w=3),
+        ex(
+            [floats(2, 3, 8, 8), floats(4, 3, 3, 3)],
+            lambda x, w: ref.conv(x, w, None, [2, 2], [0, 0, 1, 1]),
+            kernel=3,
+            stride=2,
+            legacy_pad=2,
+        ),
+        ex(
+            [floats(2, 3, 8, 8), floats(4, 3, 1, 1)],
+            lambda x, w: ref.conv(x[..., 1:, 1:], w, None, [4, 4]),
+            stride=4,
+            legacy_pad=2,
+        ),
+        ex(
+            [floats(2, 8, 6, 6, dtype=np.float16), floats(8, 8, 3, 3, dtype=np.float16)],
+            ref.conv,
+            kernel_h=3,
+            kernel_w=3,
+        ),
     ],
     "Conv1D": conv((2, 4, 11), (6, 2, 3), group=2, strides=[2], pads=[2, 1], dilations=[2]),
     "Conv2D": conv((2, 16, 7, 7), (32, 16, 1, 1), strides=[2, 1]),
@@ -110,7 +141,13 @@ EXAMPLES = {
     "AveragePool": [
         *pools(np.nanmean, 2),
         *legacy_pools(np.nanmean),
-        ex([floats(2, 3, 5, 5)], lambda x: ref.pool(np.mean, x, [3, 3], None, [1] * 4, 0), kernel=3, pad=1, count_include_pad=1),
+        ex(
+            [floats(2, 3, 5, 5)],
+            lambda x: ref.pool(np.mean, x, [3, 3], None, [1] * 4, 0),
+            kernel=3,
+            pad=1,
+            count_include_pad=1,
+        ),
     ],
     **{f"MaxPool{rank}D": pools(np.nanmax, rank) for rank in (1, 2, 3)},
     **{f"AveragePool{rank}D": pools(np.nanmean, rank) for rank in (1, 2, 3)},
@@ -126,7 +163,14 @@ EXAMPLES = {
     ],
     "LRN": [
         ex([floats(2, 7, 3, 4)], lambda x: ref.lrn(x, 5, 0.5, 0.75, 2), size=5, alpha=0.5, beta=0.75, bias=2.0),
-        ex([floats(2, 3, 4, 2)], ref.in_nhwc(lambda x: ref.lrn(x, 7, 1, 0.5, 1)), size=7, alpha=1.0, beta=0.5, order="NHWC"),
+        ex(
+            [floats(2, 3, 4, 2)],
+            ref.in_nhwc(lambda x: ref.lrn(x, 7, 1, 0.5, 1)),
+            size=7,
+            alpha=1.0,
+            beta=0.5,
+            order="NHWC",
+        ),
     ],
     "Dropout": [
         ex([floats(4, 5)], lambda x: (x, np.ones(x.shape, bool)), is_test=1, outputs=2),
@@ -136,7 +180,10 @@ EXAMPLES = {
         ex([floats(5, 3, 4), floats(7, 12), floats(7)], lambda x, w, b: x.reshape(-1, 12) @ w.T + b),
         ex([floats(2, 3, 1), floats(1, 1, 4, 1), floats(4)], lambda x, w, b: x @ w[0, 0].T + b, axis=2, axis_w=3),
         ex([floats(2, 0), floats(3, 0), floats(3)], lambda x, w, b: x @ w.T + b),
-        ex([floats(8, 16, dtype=np.float16), floats(8, 16, dtype=np.float16), floats(8, dtype=np.float16)], lambda x, w, b: x @ w.T + b),
+        ex(
+            [floats(8, 16, dtype=np.float16), floats(8, 16, dtype=np.float16), floats(8, dtype=np.float16)],
+            lambda x, w, b: x @ w.T + b,
+        ),
     ],
     "FCTransposed": [ex([floats(5, 4), floats(4, 7), floats(7)], lambda x, w, b: x @ w + b)],
     "MatMul": [
@@ -157,9 +204,17 @@ EXAMPLES = {
     "Flatten": [ex([floats(2, 3, 4)], lambda x: x.reshape(6, 4), axis=2), ex([WORDS], lambda x: x)],
     "ExpandDims": [ex([floats(2, 3)], lambda x: x[None, :, None], dims=[2, 0, 2])],
     "Squeeze": [ex([floats(2, 1, 3, 1)], np.squeeze, dims=[1, 3])],
-    "Shape": [ex([floats(2, 3, 4)], lambda x: np.int64(x.shape)), ex([floats(2, 3)], lambda _: np.int64([3, 2]), axes=[1, 0])],
+    "Shape": [
+        ex([floats(2, 3, 4)], lambda x: np.int64(x.shape)),
+        ex([floats(2, 3)], lambda _: np.int64([3, 2]), axes=[1, 0]),
+    ],
     "Concat": [
-        ex([floats(2, 3, 4, 4), floats(2, 1, 4, 4)], lambda *parts: (np.concatenate(parts, 1), np.int32([3, 1])), (0, 1), outputs=2),
+        ex(
+            [floats(2, 3, 4, 4), floats(2, 1, 4, 4)],
+            lambda *parts: (np.concatenate(parts, 1), np.int32([3, 1])),
+            (0, 1),
+            outputs=2,
+        ),
         ex([counting(2, 3), counting(2, 3)], lambda *parts: np.stack(parts, -1), (0, 1), axis=-1, add_axis=1),
         ex([WORDS, WORDS], lambda *parts: np.concatenate(parts), axis=0),
     ],
@@ -170,7 +225,10 @@ EXAMPLES = {
         ex([floats(3, 2)], lambda x: tuple(x.T), axis=1, add_axis=1, outputs=2),
     ],
     "Copy": [ex([counting(3, 4, dtype=np.uint8)], lambda x: x), ex([WORDS], lambda x: x)],
-    "Transpose": [ex([floats(20, 30, 40)], np.transpose), ex([counting(2, 3, 4)], lambda x: x.transpose(0, 2, 1), axes=[0, 2, 1])],
+    "Transpose": [
+        ex([floats(20, 30, 40)], np.transpose),
+        ex([counting(2, 3, 4)], lambda x: x.transpose(0, 2, 1), axes=[0, 2, 1]),
+    ],
     "NCHW2NHWC": [ex([floats(2, 3, 4, 5)], lambda x: np.moveaxis(x, 1, -1))],
     "NHWC2NCHW": [ex([floats(2, 3, 4, 5)], lambda x: np.moveaxis(x, -1, 1))],
     "ChannelShuffle": [
@@ -180,7 +238,13 @@ EXAMPLES = {
     "Gather": [
         ex([floats(6, 8), np.int32([[5, -1], [0, 2]])], lambda x, i: x[i], (1,)),
         ex([counting(2, 5, 3, dtype=np.uint8), np.int64([4, 0])], lambda x, i: x[:, i], axis=1),
-        ex([floats(2, 5), np.int64([[4, 0], [1, 1]])], lambda x, i: np.take_along_axis(x, i, 1), (0, 1), axis=1, match_outer=1),
+        ex(
+            [floats(2, 5), np.int64([[4, 0], [1, 1]])],
+            lambda x, i: np.take_along_axis(x, i, 1),
+            (0, 1),
+            axis=1,
+            match_outer=1,
+        ),
         ex([WORDS, np.int32([1, 1, 0])], lambda x, i: x[i], (1,)),
     ],
     "BatchGather": [ex([floats(3, 9), np.int32([8, 0, 3])], lambda x, i: x[:, i])],

@@ -8,7 +8,9 @@ def _windows(x, kernel, strides, pads, dilations, fill):
     """(batch, channel, outputs..., kernel...)"""
     rank = len(kernel)
     strides, pads, dilations = strides or [1] * rank, pads or [0] * 2 * rank, dilations or [1] * rank
-    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)], constant_values=fill)
+    padded = np.pad(
+        x.astype(np.float64), [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)], constant_values=fill
+    )
     reach = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
     steps = [slice(None, None, step) for step in [1, 1, *strides, *dilations]]
     return sliding_window_view(padded, reach, axis=tuple(range(2, 2 + rank)))[tuple(steps)]
@@ -18,7 +20,10 @@ def conv(x, w, b=None, strides=None, pads=None, dilations=None, group=1):
     rank = x.ndim - 2
     windows = _windows(x, w.shape[2:], strides, pads, dilations, 0)
     summed = ([1, *range(2 + rank, 2 + 2 * rank)], range(1, 2 + rank))
-    parts = [np.tensordot(part, filters, summed) for part, filters in zip(np.split(windows, group, 1), np.split(w, group), strict=True)]
+    parts = [
+        np.tensordot(part, filters, summed)
+        for part, filters in zip(np.split(windows, group, 1), np.split(w, group), strict=True)
+    ]
     return np.moveaxis(np.concatenate(parts, -1) + (0 if b is None else b), -1, 1)
 
 

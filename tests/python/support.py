@@ -44,7 +44,11 @@ def assert_close(got, want, tolerance=1e-5):
 
 def bits(tensor):
     """A tensor's elements as bytes, so that NaNs and signed zeros compare exactly."""
-    return dp._core.reinterpret(tensor, "uint16").numpy().tobytes() if tensor.dtype == "bfloat16" else tensor.numpy().tobytes()
+    return (
+        dp._core.reinterpret(tensor, "uint16").numpy().tobytes()
+        if tensor.dtype == "bfloat16"
+        else tensor.numpy().tobytes()
+    )
 
 
 def keep_busy(device="cuda:0"):
@@ -57,7 +61,14 @@ def keep_busy(device="cuda:0"):
 
 def run_python(script, **environment):
     """Runs a script in a fresh interpreter, and returns what it printed."""
-    result = subprocess.run([sys.executable, "-W", "ignore", "-c", textwrap.dedent(script)], env=os.environ | environment, capture_output=True, text=True, timeout=120, check=False)
+    result = subprocess.run(
+        [sys.executable, "-W", "ignore", "-c", textwrap.dedent(script)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from support import PROGRAM, assert_close, net, op, save_nets
 from test_model import IMAGE, INIT, PREDICT, expected
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import DTYPES, NUMPY_DTYPES, assert_same, bits, counting, floats
 
 import doppio as dp
+from support import DTYPES, NUMPY_DTYPES, assert_same, bits, counting, floats
 
 PLACES = ["cpu", "pinned", "cuda:0", *(["cuda:1"] if dp.gpu_count() > 1 else [])]
 
@@ -42,7 +42,9 @@ def view(array, layout):
 
 
 SMALL = st.lists(st.integers(0, 5), max_size=5)
-LARGE = st.lists(st.sampled_from([1, 2, 3, 4, 7, 16, 33, 64, 130, 515]), min_size=2, max_size=5).filter(lambda shape: 5000 < np.prod(shape) < 400_000)
+LARGE = st.lists(st.sampled_from([1, 2, 3, 4, 7, 16, 33, 64, 130, 515]), min_size=2, max_size=5).filter(
+    lambda shape: 5000 < np.prod(shape) < 400_000
+)
 
 
 @settings(max_examples=500)
@@ -63,7 +65,8 @@ def test_any_copy_equals_numpys(data, shape, source_place, target_place, non_blo
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
 @pytest.mark.parametrize(
-    "shape", [(300, 257), (256, 512), (5, 40, 56, 3), (4, 3, 48, 50), (2, 64, 9, 33), (6, 4, 8, 5, 16, 7), (9000, 2), (4, 5000)]
+    "shape",
+    [(300, 257), (256, 512), (5, 40, 56, 3), (4, 3, 48, 50), (2, 64, 9, 33), (6, 4, 8, 5, 16, 7), (9000, 2), (4, 5000)],
 )
 def test_permutes(shape, dtype, device):
     array = np.random.default_rng(0).integers(0, 2**62, shape).astype(dtype)
@@ -156,7 +159,7 @@ def test_overlap_between_two_imports_of_one_array():
     assert_same(array, counting(64, 64).T)
 
 
-@pytest.mark.parametrize("places", itertools.product(["cpu", "cuda:0"], repeat=2))
+@pytest.mark.parametrize("places", list(itertools.product(["cpu", "cuda:0"], repeat=2)))
 def test_flat_copies_in_row_major_order(places):
     target = empty_at(places[0], (6, 4), "float32").permute(1, 0)
     dp.copy(target, put(counting(8, 3), places[1]).permute(1, 0), flat=True)

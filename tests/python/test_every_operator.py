@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
-from operator_examples import EXAMPLES
-from support import assert_close, assert_same, device_option, op
 
 import doppio as dp
 from doppio.caffe2 import workspace
+from operator_examples import EXAMPLES
+from support import assert_close, assert_same, device_option, op
 
-CASES = [pytest.param(name, example, id=f"{name}-{i}") for name, examples in EXAMPLES.items() for i, example in enumerate(examples)]
+CASES = [
+    pytest.param(name, example, id=f"{name}-{i}")
+    for name, examples in EXAMPLES.items()
+    for i, example in enumerate(examples)
+]
 every_example = pytest.mark.parametrize(("name", "example"), CASES)
 
 
@@ -24,7 +28,9 @@ def run(name, example, inputs, device):
     """Also checks that `infer` predicts what `run` gives."""
     operator = getattr(dp.ops, name)
     results = as_tuple(operator(*inputs, device=device, **example.attributes))
-    assert operator.infer(*inputs, device=device, **example.attributes) == [(result.dtype, result.shape) for result in results]
+    assert operator.infer(*inputs, device=device, **example.attributes) == [
+        (result.dtype, result.shape) for result in results
+    ]
     return [result.numpy() for result in results]
 
 
@@ -78,7 +84,9 @@ def test_layout_of_the_inputs_does_not_matter(name, example, device):
             assert_same(tensor, array)
 
 
-@pytest.mark.parametrize(("name", "example"), [case for case in CASES if case.values[1].inputs and case.values[1].batched])
+@pytest.mark.parametrize(
+    ("name", "example"), [case for case in CASES if case.values[1].inputs and case.values[1].batched]
+)
 def test_empty_batch(name, example):
     inputs = [array[:0] if i in example.batched else array for i, array in enumerate(example.inputs)]
     on_cpu = run(name, example, inputs, "cpu")

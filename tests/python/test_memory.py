@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import SIMULATED, assert_same, counting, run_python, simulated_only
 
 import doppio as dp
+from support import SIMULATED, assert_same, counting, run_python, simulated_only
 
 MIB = 1 << 20
 
@@ -52,7 +52,7 @@ def test_pinned_memory_is_capped_and_the_cache_gives_way():
         dp.empty(8 * MIB, "uint8", pinned=True)
     assert kept.pinned
     values = counting(4 * MIB)
-    assert_same(dp.to(values, "cuda").to("cpu", non_blocking=True), values)
+    assert_same(dp.to(values, "cuda").to("cpu"), values)
 
 
 def test_staging_is_bounded():

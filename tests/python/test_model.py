@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import references as ref
-from support import assert_close, assert_same, device_option, field, floats, given, net, op, save_nets
 
 import doppio as dp
+import references as ref
+from support import assert_close, assert_same, device_option, field, floats, given, net, op, save_nets
 
 WEIGHTS = {"w": floats(4, 3, 3, 3), "b": floats(4), "fc_w": floats(5, 4), "fc_b": floats(5)}
 FILLS = [given(name, value) for name, value in WEIGHTS.items()]
@@ -34,7 +34,9 @@ def files(tmp_path):
     return save_nets(tmp_path, PREDICT, INIT)
 
 
-@pytest.mark.parametrize("convert", [lambda x: x, np.float64, np.asfortranarray, np.ndarray.tolist, lambda x: dp.to(x, "cuda")])
+@pytest.mark.parametrize(
+    "convert", [lambda x: x, np.float64, np.asfortranarray, np.ndarray.tolist, lambda x: dp.to(x, "cuda")]
+)
 def test_runs_on_the_device_asked_for_from_any_input(files, device, convert):
     model = dp.load(*files, device=device, strict=True)
     assert (model.inputs, model.outputs) == (["data"], ["prob"])
@@ -89,7 +91,12 @@ def test_threads_share_a_model_across_shapes(files, device):
     ],
 )
 def test_finds_the_inputs_among_the_filled_blobs(tmp_path, extra_fills, inputs):
-    predict = net(op("Relu", "data", "a"), op("FC", "a fc_w fc_b", "b1"), op("FC", "other fc_w fc_b", "b2"), op("Sum", "b1 b2", "y"))
+    predict = net(
+        op("Relu", "data", "a"),
+        op("FC", "a fc_w fc_b", "b1"),
+        op("FC", "other fc_w fc_b", "b2"),
+        op("Sum", "b1 b2", "y"),
+    )
     assert dp.load(*save_nets(tmp_path, predict, net(*FILLS, *extra_fills))).inputs == inputs
 
 
@@ -107,7 +114,10 @@ def test_float64_stays_where_nothing_needs_float32(tmp_path):
     [
         ({}, "predict_net.pb: missing input: data"),
         ({"image": IMAGE}, 'predict_net.pb: "image" is not an input; the inputs are data'),
-        ({"data": IMAGE[:, :2]}, r'predict_net.pb: operator 0 \(Conv -> "conv"\): .*2 channels.*"data" float32\[2, 2, 6, 6\]'),
+        (
+            {"data": IMAGE[:, :2]},
+            r'predict_net.pb: operator 0 \(Conv -> "conv"\): .*2 channels.*"data" float32\[2, 2, 6, 6\]',
+        ),
         ({"data": IMAGE.astype(np.uint8)}, r'operator 0 .*is uint8.*"data" uint8'),
         ({"data": IMAGE.astype(np.complex64)}, '"data": dtype complex64'),
         (IMAGE, "expected a dict"),
@@ -139,8 +149,16 @@ def test_a_bad_index_names_its_operator(tmp_path, device):
         (field(1, 7) + field(2, "pytorch") + field(7, field(1, "graph")), INIT, "not a .*Caffe2 net"),
         (b'name: "x"\nlayer { type: "ReLU" }', INIT, 'line 2.*no field named "layer"'),
         ('name: "x"'.encode("utf-16"), INIT, "UTF-16"),
-        (net(op("Foo", "x", "a"), op("Foo", "a", "b"), op("Bar", "b", "c")), net(op("Baz", "", "x")), r"Bar, Baz, Foo \(2 times\)"),
-        (net(op("Softmax", "x", "y", axis=1.0)), INIT, r'operator 0 \(Softmax -> "y"\): attribute "axis": expected an integer'),
+        (
+            net(op("Foo", "x", "a"), op("Foo", "a", "b"), op("Bar", "b", "c")),
+            net(op("Baz", "", "x")),
+            r"Bar, Baz, Foo \(2 times\)",
+        ),
+        (
+            net(op("Softmax", "x", "y", axis=1.0)),
+            INIT,
+            r'operator 0 \(Softmax -> "y"\): attribute "axis": expected an integer',
+        ),
         (net(op("Relu", "x", "y"), outputs="z"), INIT, 'output "z" is not a blob'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,9 +8,9 @@ import types
 
 import numpy as np
 import pytest
-from support import assert_same, counting, floats, run_python
 
 import doppio as dp
+from support import assert_same, counting, floats, run_python
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -38,7 +38,14 @@ def test_a_nest_keeps_its_containers_and_other_values():
     assert [(key, type(value)) for key, value in moved.items()] == [(key, type(value)) for key, value in nest.items()]
     assert (moved["list"][1][1:], moved["pair"].right, moved["sample"].name) == ((3, None), "text", "cat")
     assert moved["default"].default_factory is list
-    for tensor in (moved["list"][1][0], moved["pair"].left, moved["ordered"]["b"], moved["proxy"]["x"], moved["user"]["x"], moved["sample"].image):
+    for tensor in (
+        moved["list"][1][0],
+        moved["pair"].left,
+        moved["ordered"]["b"],
+        moved["proxy"]["x"],
+        moved["user"]["x"],
+        moved["sample"].image,
+    ):
         assert tensor.device == "cuda:0"
         assert_same(tensor, a)
     assert nest["user"]["x"] is nest["list"][0] is a
@@ -53,7 +60,12 @@ def test_dtype_converts_only_the_floats_of_a_nest():
 @pytest.mark.parametrize("non_blocking", [False, True])
 def test_thousands_of_arrays_go_there_and_back(non_blocking):
     rng = np.random.default_rng(0)
-    arrays = [rng.integers(0, 100, (rng.integers(0, 60), 50)).astype(dtype)[:, ::step].T for dtype in ("uint8", "float64", "int16") for step in (1, -3) for _ in range(400)]
+    arrays = [
+        rng.integers(0, 100, (rng.integers(0, 60), 50)).astype(dtype)[:, ::step].T
+        for dtype in ("uint8", "float64", "int16")
+        for step in (1, -3)
+        for _ in range(400)
+    ]
     arrays.insert(77, counting(500, 500))
     dp.empty_cache()
     dp.zeros(1, device="cuda")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same, counting, floats
 
 import doppio as dp
+from support import assert_close, assert_same, counting, floats
 
 IMAGE, FILTER = floats(1, 3, 5, 5), floats(4, 3, 3, 3)
 TABLE = floats(4, 2)

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-from support import DTYPES, NUMPY_DTYPES, assert_same, bits, counting, floats
 
 import doppio as dp
+from support import DTYPES, NUMPY_DTYPES, assert_same, bits, counting, floats
 
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
@@ -89,7 +89,11 @@ def test_full_and_pickle(dtype, device):
 
 
 def test_dtypes_may_be_numpys():
-    assert [dp.zeros(1, dtype).dtype for dtype in (np.float16, np.dtype("int8"), float)] == ["float16", "int8", "float64"]
+    assert [dp.zeros(1, dtype).dtype for dtype in (np.float16, np.dtype("int8"), float)] == [
+        "float16",
+        "int8",
+        "float64",
+    ]
 
 
 class Producer:

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_same, counting, real_gpu_only
 
 import doppio as dp
+from support import assert_same, counting, real_gpu_only
 
 torch = pytest.importorskip("torch")
 
@@ -41,7 +41,9 @@ def test_writing_bumps_the_version():
 @pytest.mark.filterwarnings("ignore")
 def test_host_tensors_are_readable_in_forked_workers():
     rows = dp.to(counting(8, 50_000), "cuda").to("cpu", non_blocking=True)
-    loader = torch.utils.data.DataLoader(rows, num_workers=2, batch_size=None, collate_fn=dp.Tensor.clone, multiprocessing_context="fork")
+    loader = torch.utils.data.DataLoader(
+        rows, num_workers=2, batch_size=None, collate_fn=dp.Tensor.clone, multiprocessing_context="fork"
+    )
     assert_same(np.stack([row.numpy() for row in loader]), counting(8, 50_000))
 
 

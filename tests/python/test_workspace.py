@@ -4,10 +4,10 @@ import threading
 
 import numpy as np
 import pytest
-from support import assert_same, counting, device_option, floats, net, op, run_python
 
 import doppio as dp
 from doppio.caffe2 import workspace
+from support import assert_same, counting, device_option, floats, net, op, run_python
 
 
 @pytest.fixture(autouse=True)
@@ -43,14 +43,23 @@ def test_a_created_net_keeps_state_and_sees_new_feeds(device):
 def test_blobs_are_values_even_when_they_share_memory(device):
     values = floats(2, 3)
     workspace.FeedBlob("x", values, device_option(device))
-    workspace.RunNetOnce(net(op("Reshape", "x", "flat old", shape=[-1]), op("Negative", "x", "x"), op("Relu", "flat", "flat"), option=device_option(device)))
+    workspace.RunNetOnce(
+        net(
+            op("Reshape", "x", "flat old", shape=[-1]),
+            op("Negative", "x", "x"),
+            op("Relu", "flat", "flat"),
+            option=device_option(device),
+        )
+    )
     assert_same(workspace.FetchBlob("x"), -values)
     assert_same(workspace.FetchBlob("flat"), np.maximum(values.ravel(), 0))
 
 
 def test_operators_on_different_devices_in_one_net():
     workspace.FeedBlob("x", np.float32([1, 2]))
-    steps = [op("Add", "x x", "x", device_option(place)) for place in ("cuda:0", "cpu", f"cuda:{dp.gpu_count() - 1}", "cpu")]
+    steps = [
+        op("Add", "x x", "x", device_option(place)) for place in ("cuda:0", "cpu", f"cuda:{dp.gpu_count() - 1}", "cpu")
+    ]
     workspace.RunNetOnce(net(*steps))
     assert workspace.FetchBlob("x").tolist() == [16, 32]
 
@@ -68,7 +77,14 @@ def test_a_fault_is_raised_once(device):
 
 def test_a_seed_gives_each_operator_and_run_its_own_numbers():
     def draws():
-        workspace.CreateNet(net(op("UniformFill", "", "a", shape=[4]), op("UniformFill", "", "b", shape=[4]), option=device_option("cpu", 5)), True)
+        workspace.CreateNet(
+            net(
+                op("UniformFill", "", "a", shape=[4]),
+                op("UniformFill", "", "b", shape=[4]),
+                option=device_option("cpu", 5),
+            ),
+            True,
+        )
         return [tuple(workspace.FetchBlob(name)) for _ in range(2) if workspace.RunNet("net") for name in "ab"]
 
     first = draws()
@@ -84,7 +100,10 @@ def test_a_seed_gives_each_operator_and_run_its_own_numbers():
         (lambda: workspace.RunNetOnce(b"\x12\x7f"), "truncated"),
         (lambda: workspace.RunNetOnce("text"), "expected serialized bytes"),
         (lambda: workspace.RunOperatorOnce(op("Relu", "x", "y")), 'input blob "x" does not exist'),
-        (lambda: workspace.RunNetOnce(net(op("ConstantFill", "", "x"), op("Foo", "x", "y"), op("Bar", "y", "z"))), "Bar, Foo"),
+        (
+            lambda: workspace.RunNetOnce(net(op("ConstantFill", "", "x"), op("Foo", "x", "y"), op("Bar", "y", "z"))),
+            "Bar, Foo",
+        ),
     ],
 )
 def test_errors_come_before_anything_runs(action, message):
@@ -106,4 +125,9 @@ def test_threads_may_feed_while_a_net_runs():
 
 
 def test_needs_neither_protobuf_nor_torch():
-    assert run_python("import sys, doppio.caffe2.workspace; print([m for m in ('google.protobuf', 'torch') if m in sys.modules])") == "[]\n"
+    assert (
+        run_python(
+            "import sys, doppio.caffe2.workspace; print([m for m in ('google.protobuf', 'torch') if m in sys.modules])"
+        )
+        == "[]\n"
+    )

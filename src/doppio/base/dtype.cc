@@ -7,8 +7,9 @@
 namespace doppio {
 namespace {
 
-constexpr std::array<std::string_view, kDTypeCount> kNames = {
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float16", "bfloat16", "float32", "float64", "string"};
+constexpr std::array<std::string_view, kDTypeCount> kNames = {"bool",     "int8",    "int16",   "int32",
+                                                              "int64",    "uint8",   "uint16",  "float16",
+                                                              "bfloat16", "float32", "float64", "string"};
 
 }  // namespace
 

@@ -11,7 +11,9 @@ namespace {
 
 constexpr int64_t kBytes = 128 * kMiB;
 
-Tensor buffer(Device device, Memory memory = Memory::Ordinary) { return Tensor::full({kBytes}, 1, DType::UInt8, device, memory); }
+Tensor buffer(Device device, Memory memory = Memory::Ordinary) {
+  return Tensor::full({kBytes}, 1, DType::UInt8, device, memory);
+}
 
 /// The best of a few copies, in GB/s of payload.
 double rate(const Tensor& dst, const Tensor& src) {
@@ -26,7 +28,8 @@ double rate(const Tensor& dst, const Tensor& src) {
 
 void describe(Device device, std::string_view processors) {
   const DeviceInfo info = device_info(device);
-  fmt::print("{}: {}, {} {}, {:.1f} GiB\n", to_string(device), info.name, info.processors, processors, static_cast<double>(info.memory_bytes) / kGiB);
+  fmt::print("{}: {}, {} {}, {:.1f} GiB\n", to_string(device), info.name, info.processors, processors,
+             static_cast<double>(info.memory_bytes) / kGiB);
 }
 
 }  // namespace
@@ -41,8 +44,9 @@ int list_devices() {
     if (gpus_are_simulated()) continue;
     const Tensor gpu = buffer(Device::cuda(index));
     const Tensor pinned = buffer(Device::cpu(), Memory::Pinned);
-    fmt::print("  copy {:.0f} GB/s; pageable up {:.1f}, down {:.1f}; pinned up {:.1f}, down {:.1f}\n", rate(buffer(gpu.device()), gpu),
-               rate(gpu, pageable), rate(pageable, gpu), rate(gpu, pinned), rate(pinned, gpu));
+    fmt::print("  copy {:.0f} GB/s; pageable up {:.1f}, down {:.1f}; pinned up {:.1f}, down {:.1f}\n",
+               rate(buffer(gpu.device()), gpu), rate(gpu, pageable), rate(pageable, gpu), rate(gpu, pinned),
+               rate(pinned, gpu));
   }
   return 0;
 }

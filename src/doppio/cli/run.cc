@@ -15,7 +15,8 @@ std::optional<std::vector<std::string>> chosen_outputs(const NetOptions& options
 NamedTensors read_input(const std::string& argument, const Model& model) {
   // Paths and blob names may hold '=' too, so an existing file and a known input come first.
   if (!std::filesystem::exists(argument)) {
-    const auto known = std::ranges::find_if(model.inputs(), [&](const std::string& name) { return argument.starts_with(name + "="); });
+    const auto known =
+        std::ranges::find_if(model.inputs(), [&](const std::string& name) { return argument.starts_with(name + "="); });
     const size_t split = known != model.inputs().end() ? known->size() : argument.find('=');
     if (split != std::string::npos) return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
   }
@@ -39,9 +40,12 @@ std::string summary(const Tensor& tensor) {
 }  // namespace
 
 int run(const RunOptions& options) {
-  const Model model = load(options.net, options.init, {Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options), options.strict});
+  const Model model = load(
+      options.net, options.init,
+      {Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options), options.strict});
   NamedTensors inputs;
-  for (const std::string& argument : options.inputs) std::ranges::move(read_input(argument, model), std::back_inserter(inputs));
+  for (const std::string& argument : options.inputs)
+    std::ranges::move(read_input(argument, model), std::back_inserter(inputs));
   const NamedTensors outputs = model.run(inputs);
   if (!options.output.empty()) save_tensors(options.output, outputs);
   for (const auto& [name, tensor] : outputs) fmt::print("{}", text("{} {}: {}\n", name, tensor, summary(tensor)));
@@ -50,7 +54,8 @@ int run(const RunOptions& options) {
 
 int inspect(const NetOptions& options) {
   NetDef net = formats::read_net(options.net);
-  const Program program(std::move(net), options.init.empty() ? NetDef() : formats::read_net(options.init), chosen_outputs(options));
+  const Program program(std::move(net), options.init.empty() ? NetDef() : formats::read_net(options.init),
+                        chosen_outputs(options));
   const Inspection inspection = doppio::inspect(program, Device::parse(options.device));
   fmt::print("{}", inspection.report);
   return inspection.runnable ? 0 : 1;

@@ -9,8 +9,10 @@
 namespace doppio {
 namespace {
 
-/// With this many blocks of one size waiting for their work, the oldest is awaited instead of making another.
+/// With this many blocks of one size waiting for their work, or a quarter of the cache, the oldest is awaited
+/// instead of making another.
 constexpr size_t kMaxBusyBlocks = 24;
+constexpr int64_t kSmallBlock = 64 * kKiB;
 
 /// Sixteen sizes per power of two, so a block wastes at most a sixteenth.
 int64_t size_class(int64_t bytes, int64_t granule) {
@@ -52,7 +54,11 @@ std::optional<Block> CachingAllocator::take_cached(int64_t bytes, Stream stream)
     // The newest block is the likeliest to be in a processor's cache, and the oldest to have finished its work.
     const auto newest = std::find_if(list.rbegin(), list.rend(), is_free);
     if (newest != list.rend()) return take(list, std::prev(newest.base()));
-    if (list.size() >= kMaxBusyBlocks || list.front().block.uses.done()) return take(list, list.begin());
+    const bool enough =
+        list.size() >= kMaxBusyBlocks || (list.size() >= 2 && std::ssize(list) * size->first >= stats_.cache_limit / 4);
+    // Asking the device costs microseconds, so small blocks pile up until one answer frees many.
+    const bool worth_asking = size->first > kSmallBlock || list.size() >= kMaxBusyBlocks / 2;
+    if (enough || (worth_asking && list.front().block.uses.done())) return take(list, list.begin());
   }
   return std::nullopt;
 }

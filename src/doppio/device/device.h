@@ -29,7 +29,7 @@ std::string to_string(Device device);
 struct DeviceInfo {
   std::string name;
   int64_t memory_bytes = 0;
-  int processors = 0;  ///< threads of the CPU, multiprocessors of a GPU
+  int processors = 0;          ///< threads of the CPU, multiprocessors of a GPU
   int compute_capability = 0;  ///< 90 for sm_90, and 0 for the CPU
 };
 

@@ -71,7 +71,8 @@ Loans& loans() {
 
 CachingAllocator& memory_of(Device device) {
   if (device.is_cpu()) {
-    static auto* const pool = new CachingAllocator({"host", kPage, cpu::map_pages, cpu::unmap_pages}, host_cache_limit());
+    static auto* const pool =
+        new CachingAllocator({"host", kPage, cpu::map_pages, cpu::unmap_pages}, host_cache_limit());
     return *pool;
   }
   std::atomic<CachingAllocator*>& slot = gpu_pools.at(device.index);
@@ -145,10 +146,10 @@ void release_finished() {
   all.any = !all.waiting.empty();
 }
 
-Scratch::~Scratch() {
+void release_after_work(CachingAllocator& pool, Block block, Stream stream) noexcept {
   try {
-    block_.uses.add(stream_.mark());
-    memory_of(stream_.device()).free(std::move(block_));
+    block.uses.add(stream.mark());
+    pool.free(std::move(block));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken device fails the next call on it
   }
 }

@@ -18,6 +18,8 @@ CachingAllocator& staging_memory();
 
 /// From `memory_of(stream.device())`. On a simulated GPU the block is poisoned.
 Block allocate_on(Stream stream, int64_t bytes);
+/// Frees a block that the work queued on `stream` so far may use.
+void release_after_work(CachingAllocator& pool, Block block, Stream stream) noexcept;
 
 /// By pool: "cpu", "pinned", "staging", and "cuda:N" for each GPU in use.
 std::map<std::string, MemoryStats> memory_stats();
@@ -36,8 +38,9 @@ void release_finished();
 /// Memory for the work that is queued on a stream while this lives.
 class Scratch {
  public:
-  Scratch(Stream stream, int64_t bytes) : stream_(stream), block_(allocate_on(stream, bytes)) {}
-  ~Scratch();
+  Scratch(Stream stream, int64_t bytes)
+      : stream_(stream), pool_(memory_of(stream.device())), block_(allocate_on(stream, bytes)) {}
+  ~Scratch() { release_after_work(pool_, std::move(block_), stream_); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
@@ -45,6 +48,7 @@ class Scratch {
 
  private:
   Stream stream_;
+  CachingAllocator& pool_;
   Block block_;
 };
 

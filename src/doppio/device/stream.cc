@@ -102,7 +102,8 @@ Stream Stream::create(Device device) {
   const std::scoped_lock lock(streams.mutex);
   if (streams.pool.size() < kPoolSize) {
     NativeStream native = gpu_driver().create_stream(device.index);
-    streams.pool.push_back(&streams.others.try_emplace(native, device.index, native, Timeline::Kind::Owned).first->second);
+    streams.pool.push_back(
+        &streams.others.try_emplace(native, device.index, native, Timeline::Kind::Owned).first->second);
   }
   return Stream(streams.pool[streams.handed_out++ % kPoolSize]);
 }

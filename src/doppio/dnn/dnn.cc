@@ -16,7 +16,9 @@ namespace {
 
 bool uses_cuda(Stream stream) { return !stream.is_host() && !gpus_are_simulated(); }
 
-Dims layout_of(const View& image) { return image.is_contiguous() ? Dims::iota(image.rank()) : channels_last(image.rank()); }
+Dims layout_of(const View& image) {
+  return image.is_contiguous() ? Dims::iota(image.rank()) : channels_last(image.rank());
+}
 
 /// Gives a library its operands in the layout and dtype that it needs, through scratch memory where they differ.
 class Operands {
@@ -31,7 +33,8 @@ class Operands {
   View output(const View& view, DType dtype, const Dims& order) {
     constexpr int64_t kAlignment = 16;
     const bool aligned = !uses_cuda(stream_) || address_of(view.raw()) % kAlignment == 0;
-    if (view.dtype() != dtype || !aligned || !view.permute(order).is_contiguous()) return scratch(dtype, view.shape(), order);
+    if (view.dtype() != dtype || !aligned || !view.permute(order).is_contiguous())
+      return scratch(dtype, view.shape(), order);
     return {view.raw(), dtype, view.shape(), dense_strides(view.shape(), order)};
   }
 

@@ -9,8 +9,10 @@ const GpuModule& gpu_module() {
   static const GpuModule& module = []() -> const GpuModule& {
     void* library = dlopen("libdoppio_cudnn.so", RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) {
-      fail("convolutions and matrix products on a GPU need cuDNN 9 and cuBLAS 13 on the library path "
-           "(the packages nvidia-cudnn-cu13 and nvidia-cublas have them): {}", dlerror());
+      fail(
+          "convolutions and matrix products on a GPU need cuDNN 9 and cuBLAS 13 on the library path "
+          "(the packages nvidia-cudnn-cu13 and nvidia-cublas have them): {}",
+          dlerror());
     }
     return *static_cast<const GpuModule*>(dlsym(library, "doppio_dnn_module"));
   }();

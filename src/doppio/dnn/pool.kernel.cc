@@ -59,7 +59,8 @@ struct PoolPlane {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t plane) const {
     const auto value = [&](int64_t i) { return widen(x[plane * size + i]); };
-    const Wide<T> result = kind == Pooling::Max ? team.max(size, value) : team.sum(size, value) / static_cast<Wide<T>>(size);
+    const Wide<T> result =
+        kind == Pooling::Max ? team.max(size, value) : team.sum(size, value) / static_cast<Wide<T>>(size);
     team.once([&] { y[plane] = convert<T>(result); });
   }
 };
@@ -76,7 +77,8 @@ void PoolKernel::operator()(B on) const {
     if (whole_plane) return for_each_row(on, y.count(), size, PoolPlane<T>{y.raw<T>(), x.raw<T>(), kind, size});
     PoolWindow<T> body{y.raw<T>(), x.raw<T>(), kind, planar ? 1 : x.size(1), {}};
     for (int i = 0; i < window.rank(); ++i) {
-      body.axes[3 - window.rank() + i] = {x.size(i + 2), y.size(i + 2), window.kernel[i], window.stride[i], window.pad_begin[i]};
+      body.axes[3 - window.rank() + i] = {x.size(i + 2), y.size(i + 2), window.kernel[i], window.stride[i],
+                                          window.pad_begin[i]};
     }
     for_each(on, y.count(), body);
   });

@@ -23,7 +23,9 @@ struct Convolution {
   Precision precision;
 
   int64_t groups() const { return x.size(1) / weights.size(1); }
-  CacheKey key() const { return key_of(window) << y << x << weights << int64_t{bias.has_value()} << static_cast<int64_t>(precision); }
+  CacheKey key() const {
+    return key_of(window) << y << x << weights << int64_t{bias.has_value()} << static_cast<int64_t>(precision);
+  }
 };
 
 /// `a` and `b` are dense, by rows or by columns. Their batch is that of `c`, or 1.
@@ -34,7 +36,9 @@ struct Product {
   std::optional<View> bias;
   Precision precision;
 
-  CacheKey key() const { return CacheKey() << c << a << b << int64_t{bias.has_value()} << static_cast<int64_t>(precision); }
+  CacheKey key() const {
+    return CacheKey() << c << a << b << int64_t{bias.has_value()} << static_cast<int64_t>(precision);
+  }
 };
 
 /// The CUDA backend, which lives in a library of its own so that doppio loads without cuDNN and cuBLAS.

@@ -13,9 +13,14 @@ Device device_for(const std::vector<Tensor>& inputs, const CallOptions& options)
 }
 
 template <class Use>
-auto with_step(std::string type, std::vector<Tensor> inputs, Arguments arguments, const CallOptions& options, const Use& use) {
+auto with_step(std::string type, std::vector<Tensor> inputs, Arguments arguments, const CallOptions& options,
+               const Use& use) {
   require(options.outputs.value_or(1) - 1 < kMaxOutputs, "{}: outputs must be from 1 to {}", type, kMaxOutputs);
-  const OperatorDef definition{std::move(type), std::vector<std::string>(inputs.size()), std::vector<std::string>(options.outputs.value_or(0)), std::move(arguments), {}};
+  const OperatorDef definition{std::move(type),
+                               std::vector<std::string>(inputs.size()),
+                               std::vector<std::string>(options.outputs.value_or(0)),
+                               std::move(arguments),
+                               {}};
   std::vector<Blob> blobs;
   Binding binding;
   try {
@@ -35,19 +40,22 @@ auto with_step(std::string type, std::vector<Tensor> inputs, Arguments arguments
 
 }  // namespace
 
-std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments, const CallOptions& options) {
+std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments,
+                         const CallOptions& options) {
   release_finished();
-  return with_step(std::move(type), std::move(inputs), std::move(arguments), options, [](Step& step, const Binding& binding) {
-    step.run(binding);
-    if (step.may_have_fault()) step.raise_fault();
-    std::vector<Tensor> outputs;
-    outputs.reserve(binding.outputs.size());
-    for (const Blob* blob : binding.outputs) outputs.push_back(blob->tensor());
-    return outputs;
-  });
+  return with_step(std::move(type), std::move(inputs), std::move(arguments), options,
+                   [](Step& step, const Binding& binding) {
+                     step.run(binding);
+                     if (step.may_have_fault()) step.raise_fault();
+                     std::vector<Tensor> outputs;
+                     outputs.reserve(binding.outputs.size());
+                     for (const Blob* blob : binding.outputs) outputs.push_back(blob->tensor());
+                     return outputs;
+                   });
 }
 
-std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments, const CallOptions& options) {
+std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments,
+                                   const CallOptions& options) {
   return with_step(std::move(type), std::move(inputs), std::move(arguments), options,
                    [](Step& step, const Binding& binding) { return step.infer(binding); });
 }

@@ -14,9 +14,11 @@ struct CallOptions {
 };
 
 /// An argument that the operator does not read is an error.
-std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {}, const CallOptions& options = {});
+std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {},
+                         const CallOptions& options = {});
 
 /// The types of what `call` would return.
-std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {}, const CallOptions& options = {});
+std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {},
+                                   const CallOptions& options = {});
 
 }  // namespace doppio

@@ -35,7 +35,9 @@ void Executor::raise_faults() {
     try {
       if (entry.step.may_have_fault()) entry.step.raise_fault();
     } catch (const Error& error) {
-      if (first.empty()) first = text("{}: {}; inputs: {}", label_of(*net_, entry.position), error.what(), joined(net_->operators[entry.position].inputs));
+      if (first.empty())
+        first = text("{}: {}; inputs: {}", label_of(*net_, entry.position), error.what(),
+                     joined(net_->operators[entry.position].inputs));
     }
   }
   if (!first.empty()) throw Error(first);

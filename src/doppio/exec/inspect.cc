@@ -48,7 +48,8 @@ Inspection inspect(const Program& program, Device device) {
     report.erase(report.find_last_not_of(' ') + 1) += '\n';
   }
   const graph::Unsupported unsupported = program.unsupported();
-  const std::string problems = invalid + (unsupported.empty() ? "" : text("unsupported operators: {}\n", unsupported.list()));
+  const std::string problems =
+      invalid + (unsupported.empty() ? "" : text("unsupported operators: {}\n", unsupported.list()));
   return {problems.empty() ? report : text("{}\n{}", report, problems), problems.empty()};
 }
 

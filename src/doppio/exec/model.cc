@@ -20,7 +20,8 @@ struct Model::Session {
     const auto dying = last_uses(graph);
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       const graph::Node& node = graph.nodes[i];
-      places.push_back(executor.add(node.position, target, {bind(node.inputs), bind(node.outputs), bind(dying[i])}).device());
+      places.push_back(
+          executor.add(node.position, target, {bind(node.inputs), bind(node.outputs), bind(dying[i])}).device());
     }
   }
 
@@ -40,7 +41,8 @@ Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
   require_precision(target_.precision, target_.device);
   idle_sessions_.push_back(take_session());
   for (size_t i = 0; i < graph.nodes.size() && options.strict; ++i) {
-    if (idle_sessions_[0]->places[i] != target_.device) fail("{}: it runs on the host, which strict mode refuses", label_of(*graph.net, graph.nodes[i].position));
+    if (idle_sessions_[0]->places[i] != target_.device)
+      fail("{}: it runs on the host, which strict mode refuses", label_of(*graph.net, graph.nodes[i].position));
   }
   load_weights();
 }
@@ -83,7 +85,8 @@ void Model::feed(Session& session, const NamedTensors& inputs) const {
     const auto slot = slots_.find(name);
     if (slot == slots_.end()) {
       fail("{}: \"{}\" is not an input; {}", label_of(net), name,
-           input_names_.empty() ? "the net takes none, so it may be the init net" : "the inputs are " + joined(input_names_, kListed));
+           input_names_.empty() ? "the net takes none, so it may be the init net"
+                                : "the inputs are " + joined(input_names_, kListed));
     }
     Blob& blob = session.blobs[slot->second.id];
     if (!blob.empty()) fail("{}: input \"{}\" is given twice", label_of(net), name);
@@ -100,7 +103,8 @@ void Model::feed(Session& session, const NamedTensors& inputs) const {
   }
   if (!missing.empty()) {
     const bool no_weights = slots_.size() == input_names_.size() && missing.size() > 1;
-    fail("{}: missing input: {}{}", label_of(net), joined(missing, kListed), no_weights ? "; if these are weights, give the init net" : "");
+    fail("{}: missing input: {}{}", label_of(net), joined(missing, kListed),
+         no_weights ? "; if these are weights, give the init net" : "");
   }
   std::vector<Tensor> placed = to_device(given, dtypes, target_.device);
   for (size_t i = 0; i < blobs.size(); ++i) blobs[i]->set(std::move(placed[i]));
@@ -129,12 +133,14 @@ std::string Model::explain() const {
   const std::unique_ptr<Session> session = take_session();
   int64_t weight_bytes = 0;
   for (const auto& [name, slot] : slots_) weight_bytes += slot.weight.defined() ? slot.weight.bytes() : 0;
-  std::string out = text("{} on {} in {}: {} steps, {} bytes of weights\ninputs:  {}\noutputs: {}\n", label_of(*graph.net), target_.device,
-                         target_.precision, graph.nodes.size(), weight_bytes, joined(input_names_), joined(output_names_));
+  std::string out = text("{} on {} in {}: {} steps, {} bytes of weights\ninputs:  {}\noutputs: {}\n",
+                         label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), weight_bytes,
+                         joined(input_names_), joined(output_names_));
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const OperatorDef& op = graph.definition(graph.nodes[i]);
     const std::string place = session->places[i] == target_.device ? to_string(target_.device) : "host";
-    out += text("{:>5}  {:<7} {}({}) -> {}\n", graph.nodes[i].position, place, op.type, joined(op.inputs), joined(op.outputs));
+    out += text("{:>5}  {:<7} {}({}) -> {}\n", graph.nodes[i].position, place, op.type, joined(op.inputs),
+                joined(op.outputs));
   }
   return out;
 }

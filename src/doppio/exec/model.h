@@ -60,6 +60,7 @@ class Model {
 };
 
 /// Reads binary or text nets. An empty `init` path means that there is no init net.
-Model load(const std::filesystem::path& predict, const std::filesystem::path& init = {}, const ModelOptions& options = {});
+Model load(const std::filesystem::path& predict, const std::filesystem::path& init = {},
+           const ModelOptions& options = {});
 
 }  // namespace doppio

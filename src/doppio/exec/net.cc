@@ -18,7 +18,8 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
   std::set<std::string_view> written;
   for (size_t i = 0; i < net.operators.size(); ++i) {
     for (const std::string& name : net.operators[i].inputs) {
-      if (!written.contains(name) && !workspace.has(name)) fail("{}: input blob \"{}\" does not exist", label_of(net, i), name);
+      if (!written.contains(name) && !workspace.has(name))
+        fail("{}: input blob \"{}\" does not exist", label_of(net, i), name);
     }
     written.insert(net.operators[i].outputs.begin(), net.operators[i].outputs.end());
   }
@@ -32,7 +33,8 @@ Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
 Net::Net(OperatorDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(net_of(std::move(definition)), workspace, target) {}
 
-Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, std::optional<Target> target) : executor_(net) {
+Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, std::optional<Target> target)
+    : executor_(net) {
   graph::Unsupported unsupported(operators());
   unsupported.check(*net);
   unsupported.raise(label_of(*net));
@@ -48,7 +50,8 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, std::op
   };
   for (size_t i = 0; i < net->operators.size(); ++i) {
     const OperatorDef& op = net->operators[i];
-    executor_.add(i, target.value_or(Target{op.device_option.over(net->device_option).device()}), {bind(op.inputs), bind(op.outputs), {}});
+    executor_.add(i, target.value_or(Target{op.device_option.over(net->device_option).device()}),
+                  {bind(op.inputs), bind(op.outputs), {}});
   }
 }
 

@@ -8,13 +8,17 @@
 namespace doppio {
 namespace {
 
-bool contains(const std::vector<Blob*>& blobs, const Blob* blob) { return std::ranges::find(blobs, blob) != blobs.end(); }
+bool contains(const std::vector<Blob*>& blobs, const Blob* blob) {
+  return std::ranges::find(blobs, blob) != blobs.end();
+}
 
 /// Lets go of a run's tensors however the run ends.
 struct Cleanup {
   std::vector<Tensor>& moved;
   std::vector<Tensor>& outputs;
+  Context& context;
   ~Cleanup() {
+    context.end();
     moved.clear();
     outputs.clear();
   }
@@ -57,8 +61,9 @@ const Tensor* Step::find_in_place(const Binding& blobs, size_t index, const View
     const Blob* blob = blobs.inputs[i];
     const Tensor& input = *inputs_[i];
     const bool replaced = blob == blobs.outputs[index] || contains(blobs.dying, blob);
-    if (replaced && &input == &blob->tensor() && input.is_sole_owner() && input.device() == device && input.dtype() == wanted.dtype() &&
-        input.shape() == wanted.shape() && input.strides() == wanted.strides() && std::ranges::count(blobs.inputs, blob) == 1) {
+    if (replaced && &input == &blob->tensor() && input.is_sole_owner() && input.device() == device &&
+        input.dtype() == wanted.dtype() && input.shape() == wanted.shape() && input.strides() == wanted.strides() &&
+        std::ranges::count(blobs.inputs, blob) == 1) {
       return &input;
     }
   }
@@ -78,7 +83,8 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   if (blob->holds_tensor() && !contains(blobs.inputs, blob)) {
     const Tensor& last = blob->tensor();
     const Storage& storage = last.storage();
-    if (last.is_sole_owner() && storage.device() == device && last.dtype() == type.dtype && storage.bytes() == count * item_size(type.dtype)) {
+    if (last.is_sole_owner() && storage.device() == device && last.dtype() == type.dtype &&
+        storage.bytes() == count * item_size(type.dtype)) {
       return {type.at(storage.data()), last.shared_storage()};
     }
   }
@@ -88,7 +94,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
 }
 
 void Step::run(const Binding& blobs) {
-  const Cleanup cleanup{moved_, outputs_};
+  const Cleanup cleanup{moved_, outputs_, context_};
   const Schema& schema = op_->schema();
   const Target target = gather_inputs(blobs);
   types_.clear();
@@ -114,7 +120,7 @@ void Step::run(const Binding& blobs) {
 }
 
 std::vector<TensorType> Step::infer(const Binding& blobs) {
-  const Cleanup cleanup{moved_, outputs_};
+  const Cleanup cleanup{moved_, outputs_, context_};
   const Target target = gather_inputs(blobs);
   std::vector<TensorType> types;
   op_->infer(target, inputs_, types);

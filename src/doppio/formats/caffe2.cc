@@ -51,17 +51,23 @@ Argument from_wire(wire::Argument& message) {
 
 /// Empties the message as it goes, so that weights are not held twice.
 OperatorDef from_wire(wire::OperatorDef& message) {
-  OperatorDef op{message.type(), to_vector(message.input()), to_vector(message.output()), {}, from_wire(message.device_option())};
+  OperatorDef op{
+      message.type(), to_vector(message.input()), to_vector(message.output()), {}, from_wire(message.device_option())};
   for (wire::Argument& argument : *message.mutable_arg()) {
     const auto [place, added] = op.arguments.emplace(argument.name(), from_wire(argument));
-    require(added || place->second == from_wire(argument), "operator {} has two values for \"{}\"", op.type, argument.name());
+    require(added || place->second == from_wire(argument), "operator {} has two values for \"{}\"", op.type,
+            argument.name());
     wire::Argument().Swap(&argument);
   }
   return op;
 }
 
 NetDef from_wire(wire::NetDef& message) {
-  NetDef net{message.name(), {}, to_vector(message.external_input()), to_vector(message.external_output()), from_wire(message.device_option())};
+  NetDef net{message.name(),
+             {},
+             to_vector(message.external_input()),
+             to_vector(message.external_output()),
+             from_wire(message.device_option())};
   for (wire::OperatorDef& op : *message.mutable_op()) {
     require(op.has_type(), "it is not a Caffe2 net: operator {} has no type", net.operators.size());
     net.operators.push_back(from_wire(op));
@@ -102,10 +108,13 @@ wire::NetDef parse_text(std::string contents) {
 }
 
 wire::NetDef parse_either(std::string contents) {
-  require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"), "it is UTF-16 text; save it as UTF-8");
-  require(!contents.starts_with("version https://git-lfs"), "it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"),
+          "it is UTF-16 text; save it as UTF-8");
+  require(!contents.starts_with("version https://git-lfs"),
+          "it is a Git LFS pointer; fetch the file with `git lfs pull`");
   // This byte starts each operator of a binary net, and is a control character in text.
-  if (contents.find('\x12') == std::string::npos && contents.find('\0') == std::string::npos) return parse_text(std::move(contents));
+  if (contents.find('\x12') == std::string::npos && contents.find('\0') == std::string::npos)
+    return parse_text(std::move(contents));
   return parse_binary<wire::NetDef>(contents, "net");
 }
 
@@ -137,7 +146,9 @@ OperatorDef parse_operator(std::string_view bytes) {
   return from_wire(message);
 }
 
-DeviceOption parse_device_option(std::string_view bytes) { return from_wire(parse_binary<wire::DeviceOption>(bytes, "device option")); }
+DeviceOption parse_device_option(std::string_view bytes) {
+  return from_wire(parse_binary<wire::DeviceOption>(bytes, "device option"));
+}
 
 DType dtype_from_number(int64_t number) {
   using Proto = wire::TensorProto;

@@ -18,9 +18,10 @@ void check_system(bool succeeded, std::string_view action) {
 
 }  // namespace
 
-InputFile::InputFile(const std::filesystem::path& path) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(const std::filesystem::path& path)
+    : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   check_system(descriptor_ >= 0, "open it");
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
     fail("it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
@@ -32,7 +33,8 @@ InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read(void* buffer, int64_t offset, int64_t bytes) const {
   for (int64_t done = 0; done < bytes;) {
-    const ssize_t got = TEMP_FAILURE_RETRY(pread(descriptor_, static_cast<char*>(buffer) + done, bytes - done, offset + done));
+    const ssize_t got =
+        TEMP_FAILURE_RETRY(pread(descriptor_, static_cast<char*>(buffer) + done, bytes - done, offset + done));
     check_system(got >= 0, "read it");
     require(got > 0, "the file is truncated: it ends at byte {}", offset + done);
     done += got;
@@ -49,7 +51,7 @@ std::string InputFile::read(int64_t offset, int64_t bytes) const {
 OutputFile::OutputFile(const std::filesystem::path& destination)
     : destination_(std::filesystem::weakly_canonical(destination)),
       temporary_(destination_.parent_path() / text(".doppio-{:08x}.part", std::random_device()())) {
-  struct stat existing {};
+  struct stat existing{};
   const bool replaces = stat(destination_.c_str(), &existing) == 0;
   require(!replaces || S_ISREG(existing.st_mode), "it exists, and is not a regular file");
   descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);

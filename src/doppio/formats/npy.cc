@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t kMaxHeader = 64 * kKiB;
 
 /// In the order of DType. NumPy has no bfloat16.
-constexpr std::array<std::string_view, kDTypeCount> kCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "f2", "", "f4", "f8", "S"};
+constexpr std::array<std::string_view, kDTypeCount> kCodes = {"b1", "i1", "i2", "i4", "i8", "u1",
+                                                              "u2", "f2", "",   "f4", "f8", "S"};
 
 int64_t parse_number(std::string_view digits) {
   int64_t value = 0;
@@ -53,8 +54,13 @@ Header parse_header(std::string_view header) {
   require(quoted.size() > 3 && quoted[0] != '[', "structured arrays are not supported");
   const std::string_view code = quoted.substr(2, quoted.find(quoted[0], 2) - 2);
   const auto* known = std::ranges::find(kCodes, code.starts_with('S') ? "S" : code);
-  require(!code.empty() && known != kCodes.end(), "NumPy dtype {} is not supported", code.starts_with('O') ? "object" : code);
-  Header result{static_cast<DType>(known - kCodes.begin()), parse_number(code.substr(1)), quoted[1] == '>', parse_shape(value_of(header, "shape")), {}};
+  require(!code.empty() && known != kCodes.end(), "NumPy dtype {} is not supported",
+          code.starts_with('O') ? "object" : code);
+  Header result{static_cast<DType>(known - kCodes.begin()),
+                parse_number(code.substr(1)),
+                quoted[1] == '>',
+                parse_shape(value_of(header, "shape")),
+                {}};
   require(result.width > 0, "NumPy dtype {} has no size", code);
   result.order = Dims::iota(result.shape.size());
   if (value_of(header, "fortran_order").starts_with("True")) std::ranges::reverse(result.order);
@@ -63,10 +69,12 @@ Header parse_header(std::string_view header) {
 
 void write_header(std::string_view code, const Dims& shape, ByteSink sink) {
   constexpr int64_t kPrefix = 10;
-  std::string header = text("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code, joined(shape), shape.size() == 1 ? "," : "");
+  std::string header = text("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code, joined(shape),
+                            shape.size() == 1 ? "," : "");
   header.resize(round_up(std::ssize(header) + kPrefix + 1, 64) - kPrefix - 1, ' ');
   header += '\n';
-  const std::string prefix = std::string(kNpyMagic) + std::string{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  const std::string prefix = std::string(kNpyMagic) +
+                             std::string{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   sink((prefix + header).data(), kPrefix + std::ssize(header));
 }
 
@@ -98,7 +106,8 @@ Tensor read_npy(int64_t size, ByteSource source) {
   require(header_size <= kMaxHeader, "the .npy header has {} bytes, above the limit of {}", header_size, kMaxHeader);
   const Header header = parse_header(take(header_size));
   const int64_t count = checked_count(header.shape);
-  require(checked_mul(count, header.width) <= size, "it is truncated: {}{} needs {} bytes, and {} are left", header.dtype, header.shape, count * header.width, size);
+  require(checked_mul(count, header.width) <= size, "it is truncated: {}{} needs {} bytes, and {} are left",
+          header.dtype, header.shape, count * header.width, size);
 
   Tensor tensor = Tensor::empty_in_order(header.shape, header.order, header.dtype);
   if (header.dtype == DType::String) {
@@ -109,7 +118,8 @@ Tensor read_npy(int64_t size, ByteSource source) {
     return tensor;
   }
   source(tensor.raw(), tensor.bytes());
-  for (int64_t i = 0; i < count && header.big_endian; ++i) std::ranges::reverse(std::span(tensor.raw() + i * header.width, header.width));
+  for (int64_t i = 0; i < count && header.big_endian; ++i)
+    std::ranges::reverse(std::span(tensor.raw() + i * header.width, header.width));
   return tensor;
 }
 

@@ -11,7 +11,7 @@ namespace doppio::formats {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
-constexpr int64_t kLargestCall = kGiB;  // minizip counts in 32 bits
+constexpr int64_t kLargestCall = kGiB;      // minizip counts in 32 bits
 constexpr int64_t kBestCompression = 1032;  // of deflate
 
 void check_read(bool succeeded) { require(succeeded, "the zip archive is truncated or damaged"); }
@@ -25,7 +25,8 @@ std::pair<std::string, Tensor> read_member(unzFile archive, int64_t archive_size
   require(name.ends_with(kSuffix), "it is a zip archive, but its member \"{}\" is not a .npy file", name);
   name.resize(name.size() - kSuffix.size());
   try {
-    check_read(info.uncompressed_size / kBestCompression <= static_cast<uint64_t>(archive_size) && unzOpenCurrentFile(archive) == UNZ_OK);
+    check_read(info.uncompressed_size / kBestCompression <= static_cast<uint64_t>(archive_size) &&
+               unzOpenCurrentFile(archive) == UNZ_OK);
     const Tensor tensor = read_npy(static_cast<int64_t>(info.uncompressed_size), [&](void* buffer, int64_t bytes) {
       for (int64_t done = 0; done < bytes; done += kLargestCall) {
         const int64_t wanted = std::min(bytes - done, kLargestCall);
@@ -45,7 +46,8 @@ void write_member(zipFile archive, const std::string& name, const Tensor& tensor
   const std::string member = name + std::string(kSuffix);
   require(member.size() <= UINT16_MAX && member.find('\0') == std::string::npos, "a zip archive cannot hold this name");
   const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  check_write(zipOpenNewFileInZip4_64(archive, member.c_str(), &info, nullptr, 0, nullptr, 0, nullptr, /*method=*/0, /*level=*/0,
+  check_write(zipOpenNewFileInZip4_64(archive, member.c_str(), &info, nullptr, 0, nullptr, 0, nullptr, /*method=*/0,
+                                      /*level=*/0,
                                       /*raw=*/0, 0, 0, 0, nullptr, 0, 0, kUtf8Name, /*zip64=*/1));
   write_npy(tensor, [&](const void* data, int64_t bytes) { check_write(zipWriteInFileInZip(archive, data, bytes)); });
   check_write(zipCloseFileInZip(archive));
@@ -60,7 +62,8 @@ NamedTensors read_npz(const std::filesystem::path& path, Device device, std::opt
   const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
   check_read(archive != nullptr);
   NamedTensors tensors;
-  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE; status = unzGoToNextFile(archive.get())) {
+  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
+       status = unzGoToNextFile(archive.get())) {
     check_read(status == UNZ_OK);
     auto& [name, tensor] = tensors.emplace_back(read_member(archive.get(), size));
     if (tensor.dtype() != DType::String) tensor = tensor.to(device, with_floats_as(float_dtype, tensor.dtype()));

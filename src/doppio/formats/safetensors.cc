@@ -20,7 +20,8 @@ constexpr int64_t kPrefix = sizeof(uint64_t);
 constexpr std::string_view kMetadata = "__metadata__";
 
 /// In the order of DType, which ends with strings.
-constexpr std::array<std::string_view, kDTypeCount - 1> kNames = {"BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, kDTypeCount - 1> kNames = {"BOOL", "I8",  "I16",  "I32", "I64", "U8",
+                                                                  "U16",  "F16", "BF16", "F32", "F64"};
 
 struct Entry {
   std::string name;
@@ -64,7 +65,8 @@ std::vector<Entry> parse_header(const std::string& header, int64_t data_bytes) {
     require(entry.begin == end, "\"{}\" overlaps the tensor before it, or leaves a gap", entry.name);
     end += entry.type.bytes();
   }
-  require(end == data_bytes, "the file is truncated or damaged: the header lists {} bytes of data, and there are {}", end, data_bytes);
+  require(end == data_bytes, "the file is truncated or damaged: the header lists {} bytes of data, and there are {}",
+          end, data_bytes);
   return entries;
 }
 
@@ -73,7 +75,8 @@ std::vector<Entry> parse_header(const std::string& header, int64_t data_bytes) {
 NamedTensors read_safetensors(const InputFile& file, Device device, std::optional<DType> float_dtype) {
   int64_t header_size = 0;
   file.read(&header_size, 0, kPrefix);
-  require(header_size <= kMaxHeader, "the safetensors header has {} bytes, above the limit of {}", header_size, kMaxHeader);
+  require(header_size <= kMaxHeader, "the safetensors header has {} bytes, above the limit of {}", header_size,
+          kMaxHeader);
   const int64_t data_start = kPrefix + header_size;
   const std::vector<Entry> entries = parse_header(file.read(kPrefix, header_size), file.size() - data_start);
 
@@ -109,7 +112,8 @@ void write_safetensors(const OutputFile& file, const NamedTensors& tensors) {
   header.resize(header_size, ' ');
   file.write(&header_size, kPrefix);
   file.write(header.data(), header_size);
-  for (const auto& [name, tensor] : sorted) write_elements(tensor, [&](const void* data, int64_t bytes) { file.write(data, bytes); });
+  for (const auto& [name, tensor] : sorted)
+    write_elements(tensor, [&](const void* data, int64_t bytes) { file.write(data, bytes); });
 }
 
 }  // namespace doppio::formats

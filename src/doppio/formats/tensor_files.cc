@@ -17,7 +17,8 @@ NamedTensors load_tensors(const std::filesystem::path& path, Device device, std:
   try {
     const InputFile file(path);
     const std::string start = file.read(0, std::min<int64_t>(file.size(), 9));
-    if (start.size() == 9 && start[8] == '{' && start[7] == '\0' && start[6] == '\0' && start[4] == '\0') return read_safetensors(file, device, float_dtype);
+    if (start.size() == 9 && start[8] == '{' && start[7] == '\0' && start[6] == '\0' && start[4] == '\0')
+      return read_safetensors(file, device, float_dtype);
     require(!start.starts_with(kNpyMagic), "it is a .npy file, which holds one array with no name");
     require(start.starts_with("PK"), "it is neither a safetensors nor an .npz file");
     return read_npz(path, device, float_dtype);
@@ -28,7 +29,8 @@ NamedTensors load_tensors(const std::filesystem::path& path, Device device, std:
 
 void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors) {
   try {
-    require(path.extension() == ".npz" || path.extension() == ".safetensors", "the name must end in .npz or .safetensors");
+    require(path.extension() == ".npz" || path.extension() == ".safetensors",
+            "the name must end in .npz or .safetensors");
     std::set<std::string_view> names;
     for (const auto& [name, tensor] : tensors) require(names.insert(name).second, "two tensors are named \"{}\"", name);
     OutputFile file(path);
@@ -43,7 +45,9 @@ Tensor load_npy(const std::filesystem::path& path) {
   try {
     const InputFile file(path);
     int64_t position = 0;
-    return read_npy(file.size(), [&](void* buffer, int64_t bytes) { file.read(buffer, std::exchange(position, position + bytes), bytes); });
+    return read_npy(file.size(), [&](void* buffer, int64_t bytes) {
+      file.read(buffer, std::exchange(position, position + bytes), bytes);
+    });
   } catch (const std::exception&) {
     rethrow_at(path.string());
   }

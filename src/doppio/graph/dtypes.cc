@@ -22,7 +22,8 @@ class Classes {
 
 }  // namespace
 
-std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optional<DType>>& known, const Registry& registry) {
+std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optional<DType>>& known,
+                                const Registry& registry) {
   Classes classes(graph.values.size());
   std::vector<ValueId> anchors;
   for (ValueId id = 0; id < known.size(); ++id) {

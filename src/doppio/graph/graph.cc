@@ -39,7 +39,9 @@ std::vector<ValueId> Graph::free_values() const {
 void remove_dead_nodes(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId id : graph.outputs) needed[id] = true;
-  const auto is_dead = [&](const Node& node) { return std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; }); };
+  const auto is_dead = [&](const Node& node) {
+    return std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; });
+  };
   for (const Node& node : graph.nodes | std::views::reverse) {
     if (is_dead(node)) continue;
     for (const ValueId id : node.inputs) needed[id] = true;
@@ -75,7 +77,8 @@ std::vector<std::string> default_outputs(const Graph& graph, const Registry& reg
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId id = node.outputs[i];
       const bool auxiliary = documented && documented->schema().output_port(i).least == 0;
-      if (!read[id] && !auxiliary && graph.final_values.at(graph.values[id].name) == id) names.push_back(graph.values[id].name);
+      if (!read[id] && !auxiliary && graph.final_values.at(graph.values[id].name) == id)
+        names.push_back(graph.values[id].name);
     }
   }
   return names;

@@ -10,8 +10,10 @@ namespace {
 bool is_placeholder(const OperatorDef& fill) {
   const auto values = fill.arguments.find("values");
   if (values == fill.arguments.end()) return fill.inputs.empty() && fill.type.ends_with("Fill");
-  return std::visit([](const auto& list) {
-        if constexpr (requires { list.size(); }) return std::ranges::adjacent_find(list, std::not_equal_to()) == list.end();
+  return std::visit(
+      [](const auto& list) {
+        if constexpr (requires { list.size(); })
+          return std::ranges::adjacent_find(list, std::not_equal_to()) == list.end();
         return true;
       },
       values->second);
@@ -19,7 +21,8 @@ bool is_placeholder(const OperatorDef& fill) {
 
 class InputSearch {
  public:
-  InputSearch(const Graph& graph, const NetDef& init) : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
+  InputSearch(const Graph& graph, const NetDef& init)
+      : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
     for (const OperatorDef& op : init.operators) {
       for (const std::string& name : op.outputs) fills_[name] = &op;
     }
@@ -33,7 +36,9 @@ class InputSearch {
 
   void visit(const Node& node, const Schema* schema) {
     const auto varies = [&](ValueId id) { return varies_[id] || (roots_[id] && varies_[*roots_[id]]); };
-    const auto is_weight = [&](size_t i) { return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight; };
+    const auto is_weight = [&](size_t i) {
+      return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight;
+    };
     bool has_weights = false;
     for (size_t i = 0; i < node.inputs.size(); ++i) has_weights |= is_weight(i);
     if (has_weights && std::ranges::none_of(node.inputs, varies)) {
@@ -62,7 +67,8 @@ class InputSearch {
   }
 
   void consider(std::optional<ValueId> root) {
-    if (root && !varies_[*root] && (!only_placeholders_ || is_placeholder(*fills_.at(graph_.values[*root].name)))) add(*root);
+    if (root && !varies_[*root] && (!only_placeholders_ || is_placeholder(*fills_.at(graph_.values[*root].name))))
+      add(*root);
   }
 
   const Graph& graph_;

@@ -55,7 +55,9 @@ int64_t Loop::count() const {
 }
 
 int Loop::fastest_dimension(int operand) const {
-  const auto distance = [&](int i) { return dims[i].strides[operand] == 0 ? INT64_MAX : std::abs(dims[i].strides[operand]); };
+  const auto distance = [&](int i) {
+    return dims[i].strides[operand] == 0 ? INT64_MAX : std::abs(dims[i].strides[operand]);
+  };
   int fastest = 0;
   for (int i = 1; i < rank; ++i) {
     if (distance(i) < distance(fastest)) fastest = i;
@@ -83,7 +85,8 @@ void Loop::split(int64_t limit, FunctionRef<void(const Loop&)> body) const {
   while (dims[outer].size == 1) --outer;
   const int64_t size = dims[outer].size;
   const int64_t step = std::max<int64_t>(limit / (total / size), 1);
-  for (int64_t start = 0; start < size; start += step) part(outer, start, std::min(step, size - start)).split(limit, body);
+  for (int64_t start = 0; start < size; start += step)
+    part(outer, start, std::min(step, size - start)).split(limit, body);
 }
 
 void Loop::widen_elements(int64_t limit) {

@@ -63,7 +63,8 @@ View View::permute(const Dims& axes) const {
     result.shape_[i] = shape_[from];
     result.strides_[i] = strides_[from];
   }
-  require(axes.size() == rank() && seen == (1U << rank()) - 1, "{} is not a permutation of the axes of {}", axes, *this);
+  require(axes.size() == rank() && seen == (1U << rank()) - 1, "{} is not a permutation of the axes of {}", axes,
+          *this);
   return result;
 }
 
@@ -118,7 +119,8 @@ View View::expand(const Dims& shape) const {
   const int added = shape.size() - rank();
   Dims strides = Dims::filled(shape.size(), 0);
   for (int i = 0; i < rank(); ++i) {
-    require(added >= 0 && (shape_[i] == shape[added + i] || shape_[i] == 1), "{} does not broadcast to {}", *this, shape);
+    require(added >= 0 && (shape_[i] == shape[added + i] || shape_[i] == 1), "{} does not broadcast to {}", *this,
+            shape);
     if (shape_[i] == shape[added + i]) strides[added + i] = strides_[i];
   }
   return {data_, dtype_, shape, strides};

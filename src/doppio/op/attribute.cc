@@ -22,7 +22,8 @@ void read_attribute(const Argument& argument, float& field) {
 }
 
 void read_attribute(const Argument& argument, std::vector<int64_t>& field) {
-  field = std::holds_alternative<std::monostate>(argument) ? std::vector<int64_t>() : expect<std::vector<int64_t>>(argument);
+  field = std::holds_alternative<std::monostate>(argument) ? std::vector<int64_t>()
+                                                           : expect<std::vector<int64_t>>(argument);
 }
 
 }  // namespace doppio

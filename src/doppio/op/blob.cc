@@ -9,7 +9,8 @@
 namespace doppio {
 
 std::string Blob::type_name(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
+                                                    std::free);
   return name ? name.get() : type.name();
 }
 

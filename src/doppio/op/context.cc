@@ -8,7 +8,7 @@ namespace doppio {
 Tensor Context::scratch(const Dims& shape, DType dtype, const Dims& order) {
   Tensor tensor = Tensor::empty_in_order(shape, order, dtype, target_.device);
   access_->writes(tensor);
-  return tensor;
+  return scratch_.emplace_back(std::move(tensor));
 }
 
 Tensor Context::in_order(const Tensor& tensor, const Dims& order) {
@@ -22,7 +22,8 @@ kernels::Fault* Context::fault() {
   // Kernels write straight into pinned host memory, so a run without faults copies nothing.
   const bool pinned = target_.device.is_gpu();
   if (!fault_.defined() || (pinned && !fault_.storage().is_pinned())) {
-    fault_ = Tensor::empty({sizeof(kernels::Fault)}, DType::UInt8, Device::cpu(), pinned ? Memory::Pinned : Memory::Ordinary);
+    fault_ = Tensor::empty({sizeof(kernels::Fault)}, DType::UInt8, Device::cpu(),
+                           pinned ? Memory::Pinned : Memory::Ordinary);
     new (fault_.raw()) kernels::Fault();
   }
   access_->writes(fault_);

@@ -30,7 +30,7 @@ class Context {
   void copy(const View& dst, const View& src) const { kernels::copy(stream(), dst, src); }
   void fill(const View& dst, Scalar value) const { kernels::fill(stream(), dst, value.bits_as(dst.dtype())); }
 
-  /// Memory for this run only.
+  /// Memory that lasts until `run` returns.
   Tensor scratch(const Dims& shape, DType dtype) { return scratch(shape, dtype, Dims::iota(shape.size())); }
   Tensor scratch(const Dims& shape, DType dtype, const Dims& order);
   /// The tensor if it is dense with its axes in `order`, and otherwise a copy that is.
@@ -45,6 +45,7 @@ class Context {
     target_ = target;
     access_ = &access;
   }
+  void end() { scratch_.clear(); }
   bool may_have_fault() const { return fault_used_; }
   /// Waits for the kernels that were given the fault slot, and throws what they reported.
   void raise_fault();
@@ -52,6 +53,7 @@ class Context {
  private:
   Target target_;
   StreamAccess* access_ = nullptr;
+  std::vector<Tensor> scratch_;
   Tensor fault_;
   bool fault_used_ = false;
   std::optional<uint64_t> seed_;

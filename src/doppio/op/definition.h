@@ -26,7 +26,8 @@ struct DeviceOption {
 
   /// With the fields that it leaves unset taken from `defaults`.
   DeviceOption over(const DeviceOption& defaults) const {
-    return {type ? type : defaults.type, index ? index : defaults.index, random_seed ? random_seed : defaults.random_seed};
+    return {type ? type : defaults.type, index ? index : defaults.index,
+            random_seed ? random_seed : defaults.random_seed};
   }
   Device device() const { return type == DeviceType::CUDA ? Device::cuda(index.value_or(0)) : Device::cpu(); }
 };

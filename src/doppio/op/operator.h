@@ -33,7 +33,9 @@ struct TensorType {
     return {view.dtype(), shape, broadcast ? Dims() : view.axis_order()};
   }
 
-  View at(std::byte* data) const { return {data, dtype, shape, order.empty() ? dense_strides(shape) : dense_strides(shape, order)}; }
+  View at(std::byte* data) const {
+    return {data, dtype, shape, order.empty() ? dense_strides(shape) : dense_strides(shape, order)};
+  }
 };
 
 /// An operator struct with its attributes set, behind one interface.

@@ -38,7 +38,9 @@ std::string reference_of(const Registry& registry, std::string_view name) {
   out += schema.is_host_only() ? "Runs on the host only.\n" : "Runs on the CPU and CUDA.\n";
   if (!schema.attributes().empty()) out += "\n";
   for (const auto& [attribute, doc, description, required] : schema.attributes()) {
-    const std::string value = required ? "; required" : description.default_value.empty() ? "" : "; default " + description.default_value;
+    const std::string value = required                            ? "; required"
+                              : description.default_value.empty() ? ""
+                                                                  : "; default " + description.default_value;
     out += text("- {} ({}{}): {}\n", attribute, description.type, value, doc);
   }
   return out;

@@ -15,7 +15,9 @@ size_t check_count(std::string_view what, const std::vector<Port>& ports, std::o
     most = port.most == SIZE_MAX ? SIZE_MAX : most + port.most;
   }
   if (!count || (*count >= least && *count <= most)) return least;
-  const std::string range = least == most ? text("{}", least) : most == SIZE_MAX ? text("at least {}", least) : text("{} to {}", least, most);
+  const std::string range = least == most      ? text("{}", least)
+                            : most == SIZE_MAX ? text("at least {}", least)
+                                               : text("{} to {}", least, most);
   fail("expected {} {}(s), got {}", range, what, *count);
 }
 
@@ -48,13 +50,15 @@ void Schema::declare(std::string_view name, FunctionRef<void(const Argument&)> r
   }
 }
 
-size_t Schema::choose(std::string_view name, size_t current, std::initializer_list<std::string_view> names, std::string_view doc) {
+size_t Schema::choose(std::string_view name, size_t current, std::initializer_list<std::string_view> names,
+                      std::string_view doc) {
   if (documenting()) attributes_.push_back({name, doc, {joined(names), std::string(names.begin()[current])}});
   declare(name, [&](const Argument& argument) {
     std::string given;
     read_attribute(argument, given);
     const auto fold = [](unsigned char letter) { return std::tolower(letter); };
-    const auto* found = std::ranges::find_if(names, [&](std::string_view known) { return std::ranges::equal(known, given, {}, fold, fold); });
+    const auto* found = std::ranges::find_if(
+        names, [&](std::string_view known) { return std::ranges::equal(known, given, {}, fold, fold); });
     if (found == names.end()) fail("expected one of {}, got \"{}\"", joined(names), given);
     current = found - names.begin();
   });
@@ -69,7 +73,8 @@ Schema& Schema::required() {
 
 void Schema::check_least(std::string_view name, const IntegerField& field, int64_t least) {
   const auto* const single = std::get_if<int64_t*>(&field);
-  for (const int64_t value : single != nullptr ? std::span(*single, 1) : std::span(*std::get<std::vector<int64_t>*>(field))) {
+  for (const int64_t value :
+       single != nullptr ? std::span(*single, 1) : std::span(*std::get<std::vector<int64_t>*>(field))) {
     require(value >= least, "attribute \"{}\" must be at least {}, got {}", name, least, value);
   }
 }
@@ -86,7 +91,8 @@ Schema& Schema::or_input() {
 }
 
 bool Schema::has(std::initializer_list<std::string_view> names) const {
-  return documenting() || std::ranges::all_of(names, [&](std::string_view name) { return definition_->arguments.contains(name); });
+  return documenting() ||
+         std::ranges::all_of(names, [&](std::string_view name) { return definition_->arguments.contains(name); });
 }
 
 std::vector<std::string> Schema::unread_arguments() const {
@@ -99,7 +105,8 @@ std::vector<std::string> Schema::unread_arguments() const {
 
 size_t Schema::check_arity() const {
   check_count("input", inputs_, input_count());
-  const size_t least = check_count("output", outputs_, output_count() > 0 ? std::optional(output_count()) : std::nullopt);
+  const size_t least =
+      check_count("output", outputs_, output_count() > 0 ? std::optional(output_count()) : std::nullopt);
   return std::max(least, output_count());
 }
 

@@ -77,7 +77,8 @@ class Schema {
   }
   /// An enum, given by the name at its value's position.
   template <class Enum>
-  Schema& choice(std::string_view name, Enum& field, std::initializer_list<std::string_view> names, std::string_view doc) {
+  Schema& choice(std::string_view name, Enum& field, std::initializer_list<std::string_view> names,
+                 std::string_view doc) {
     field = static_cast<Enum>(choose(name, static_cast<size_t>(field), names, doc));
     return *this;
   }
@@ -124,7 +125,8 @@ class Schema {
     return *this;
   }
   void declare(std::string_view name, FunctionRef<void(const Argument&)> read);
-  size_t choose(std::string_view name, size_t current, std::initializer_list<std::string_view> names, std::string_view doc);
+  size_t choose(std::string_view name, size_t current, std::initializer_list<std::string_view> names,
+                std::string_view doc);
   static void check_least(std::string_view name, const IntegerField& field, int64_t least);
 
   const OperatorDef* definition_;

@@ -14,7 +14,9 @@ void read_attribute(const Argument& argument, DTypeAttribute& field) {
   field.value = formats::dtype_from_number(number);
 }
 
-AttributeDescription describe_attribute(DTypeAttribute attribute) { return {"dtype", std::string(to_string(attribute.value))}; }
+AttributeDescription describe_attribute(DTypeAttribute attribute) {
+  return {"dtype", std::string(to_string(attribute.value))};
+}
 
 int split_point(const View& tensor, int64_t axis) { return axis == tensor.rank() ? tensor.rank() : tensor.axis(axis); }
 

@@ -8,7 +8,9 @@ namespace doppio::ops {
 /// Where an image operator's channels are.
 class ImageOrder {
  public:
-  void describe(Schema& s) { s.choice("order", order_, {"NCHW", "NHWC"}, "whether the channels are axis 1 or the last axis"); }
+  void describe(Schema& s) {
+    s.choice("order", order_, {"NCHW", "NHWC"}, "whether the channels are axis 1 or the last axis");
+  }
 
   bool channels_last() const { return order_ == Order::NHWC; }
   /// The image with the axes (batch, channel, space...).

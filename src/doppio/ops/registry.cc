@@ -8,8 +8,8 @@ Registry& operators() {
   static Registry* const registry = [] {
     using namespace ops;
     auto* all = new Registry;
-    for (const auto add : {register_convolution, register_copies, register_dropout, register_elementwise, register_fills,
-                           register_gathers, register_joins, register_normalization, register_pooling,
+    for (const auto add : {register_convolution, register_copies, register_dropout, register_elementwise,
+                           register_fills, register_gathers, register_joins, register_normalization, register_pooling,
                            register_products, register_reshapes, register_segments, register_sums}) {
       add(*all);
     }

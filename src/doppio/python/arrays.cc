@@ -28,8 +28,9 @@ Tensor tensor_from(nb::handle object, Access access) {
   }
   if (is_torch(object)) return Torch::if_imported()->share(object, access);
   if (PyCapsule_CheckExact(object.ptr())) return from_capsule(object);
-  if (nb::hasattr(object, "__dlpack__") && !nb::hasattr(object, "__array_interface__")) return from_dlpack_object(object);
-  return nb::cast<Tensor>(helper("through_numpy")(object, access == Access::Write));
+  if (nb::hasattr(object, "__dlpack__") && !nb::hasattr(object, "__array_interface__"))
+    return from_dlpack_object(object);
+  return nb::cast<Tensor>(call_helper("through_numpy", object, access == Access::Write));
 }
 
 Tensor ArrayCall::take(nb::handle object, Access access) {
@@ -45,7 +46,8 @@ Tensor ArrayCall::take(nb::handle object, Access access) {
 }
 
 NamedTensors ArrayCall::take_named(nb::handle mapping) {
-  if (!nb::hasattr(mapping, "items")) fail("expected a dict from names to arrays, got {}", nb::inst_name(mapping).c_str());
+  if (!nb::hasattr(mapping, "items"))
+    fail("expected a dict from names to arrays, got {}", nb::inst_name(mapping).c_str());
   NamedTensors tensors;
   for (const nb::handle item : mapping.attr("items")()) {
     const std::string name = string_from(item[0]);

@@ -15,11 +15,14 @@ constexpr int64_t kNoSynchronization = -1;
 template <class Managed>
 constexpr const char* kName = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 template <class Managed>
-constexpr const char* kUsedName = std::is_same_v<Managed, DLManagedTensor> ? "used_dltensor" : "used_dltensor_versioned";
+constexpr const char* kUsedName =
+    std::is_same_v<Managed, DLManagedTensor> ? "used_dltensor" : "used_dltensor_versioned";
 
 template <class Managed>
 Managed* unconsumed(PyObject* capsule) {
-  return PyCapsule_IsValid(capsule, kName<Managed>) != 0 ? static_cast<Managed*>(PyCapsule_GetPointer(capsule, kName<Managed>)) : nullptr;
+  return PyCapsule_IsValid(capsule, kName<Managed>) != 0
+             ? static_cast<Managed*>(PyCapsule_GetPointer(capsule, kName<Managed>))
+             : nullptr;
 }
 
 template <class Managed>
@@ -81,11 +84,13 @@ nb::object dlpack_method(Tensor tensor, std::optional<int64_t> stream, std::opti
   const bool versioned = max_version && max_version->first >= 1;
   const bool must_copy = target != tensor.device() || export_needs_copy(tensor, versioned);
   if (must_copy && copy == false) {
-    throw nb::buffer_error("exporting this tensor needs a copy: it is on another device, has negative strides or is read-only");
+    throw nb::buffer_error(
+        "exporting this tensor needs a copy: it is on another device, has negative strides or is read-only");
   }
   if (must_copy || copy == true) tensor = without_gil([&] { return tensor.clone_to(target); });
   const bool streamless = target.is_cpu() || stream == kNoSynchronization;
-  return to_capsule(tensor, streamless ? Stream() : stream_from_handle(target, stream.value_or(kLegacyDefaultStream)), versioned);
+  return to_capsule(tensor, streamless ? Stream() : stream_from_handle(target, stream.value_or(kLegacyDefaultStream)),
+                    versioned);
 }
 
 }  // namespace doppio::python

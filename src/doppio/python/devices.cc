@@ -22,41 +22,57 @@ void finish(const Event& event) {
 }
 
 void bind_streams(nb::module_& module) {
-  nb::class_<Stream>(module, "Stream", "An ordered queue of GPU work. In a `with` block it is the thread's current stream.")
-      .def("__init__", [](Stream* self, nb::handle device) { new (self) Stream(Stream::create(device_from(device))); }, "device"_a = "cuda")
-      .def_static("wrap", stream_from, "stream"_a, "device"_a = nb::none(), "A stream of PyTorch or CuPy, or a cudaStream_t as an integer.")
+  nb::class_<Stream>(module, "Stream",
+                     "An ordered queue of GPU work. In a `with` block it is the thread's current stream.")
+      .def(
+          "__init__", [](Stream* self, nb::handle device) { new (self) Stream(Stream::create(device_from(device))); },
+          "device"_a = "cuda")
+      .def_static("wrap", stream_from, "stream"_a, "device"_a = nb::none(),
+                  "A stream of PyTorch or CuPy, or a cudaStream_t as an integer.")
       .def_prop_ro("device", [](Stream self) { return to_string(self.device()); })
-      .def_prop_ro("handle", [](Stream self) { return address_of(self.native()); }, "The cudaStream_t, as an integer.")
+      .def_prop_ro(
+          "handle", [](Stream self) { return address_of(self.native()); }, "The cudaStream_t, as an integer.")
       .def("__cuda_stream__", [](Stream self) { return std::pair(0, address_of(self.native())); })
       .def("record", &Stream::record, "An event at the end of the work queued so far.")
-      .def("wait", &Stream::wait, "event"_a, nb::call_guard<nb::gil_scoped_release>(), "Orders later work after the event.")
-      .def("wait", [](Stream self, Stream other) { self.wait(other.mark()); }, "stream"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def("wait", &Stream::wait, "event"_a, nb::call_guard<nb::gil_scoped_release>(),
+           "Orders later work after the event.")
+      .def(
+          "wait", [](Stream self, Stream other) { self.wait(other.mark()); }, "stream"_a,
+          nb::call_guard<nb::gil_scoped_release>())
       .def("synchronize", [](Stream self) { finish(self.mark()); })
-      .def("__enter__", [](Stream self) {
+      .def("__enter__",
+           [](Stream self) {
              outer_streams.push_back(self.make_current());
              return self;
            })
-      .def("__exit__", [](Stream, const nb::args&) {
+      .def("__exit__",
+           [](Stream, const nb::args&) {
              require(!outer_streams.empty(), "this thread has no open stream block");
              outer_streams.back().make_current();
              outer_streams.pop_back();
            })
-      .def("__eq__", [](Stream self, Stream other) { return self == other; }, nb::is_operator())
+      .def(
+          "__eq__", [](Stream self, Stream other) { return self == other; }, nb::is_operator())
       .def("__hash__", [](Stream self) { return address_of(self.native()); })
       .def("__repr__", [](Stream self) { return text("Stream({}, {:#x})", self.device(), address_of(self.native())); });
 
   const auto record = [](nb::handle stream) {
-    return (stream.is_none() ? Stream::current(device_from(nb::str("cuda"))) : stream_from(stream, nb::none())).record();
+    return (stream.is_none() ? Stream::current(device_from(nb::str("cuda"))) : stream_from(stream, nb::none()))
+        .record();
   };
   nb::class_<Event>(module, "Event", "A point in a stream's work. A new one has already happened.")
       .def(nb::init<>())
-      .def("record", [record](Event& self, nb::handle stream) { self = record(stream); }, "stream"_a = nb::none(),
-           "Moves it to the end of a stream's work so far. The default is the current stream.")
+      .def(
+          "record", [record](Event& self, nb::handle stream) { self = record(stream); }, "stream"_a = nb::none(),
+          "Moves it to the end of a stream's work so far. The default is the current stream.")
       .def("done", [](Event self) { return without_gil([&] { return self.done(); }); })
       .def("wait", [](Event self) { finish(self); }, "Blocks until it has happened.");
 
-  module.def("current_stream", [](nb::handle device) { return Stream::current(device_from(device)); }, "device"_a = "cuda");
-  module.def("synchronize", [](nb::handle device) {
+  module.def(
+      "current_stream", [](nb::handle device) { return Stream::current(device_from(device)); }, "device"_a = "cuda");
+  module.def(
+      "synchronize",
+      [](nb::handle device) {
         const Device place = device_from(device);
         const nb::gil_scoped_release released;
         synchronize(place);
@@ -84,14 +100,18 @@ nb::dict stats_as_dict() {
 
 void bind_devices(nb::module_& module) {
   bind_streams(module);
-  module.def("gpu_count", gpu_count, "Counts the GPUs without starting CUDA, so a child forked afterwards can use them.");
+  module.def("gpu_count", gpu_count,
+             "Counts the GPUs without starting CUDA, so a child forked afterwards can use them.");
   module.def("has_gpu", has_gpu);
   module.def("device_name", [](nb::handle device) { return to_string(device_from(device)); });
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets the CPU threads that one call may use.");
   module.def("memory_stats", stats_as_dict, "Bytes by pool: cpu, pinned, staging, and cuda:N for each GPU in use.");
-  module.def("empty_cache", empty_cache, nb::call_guard<nb::gil_scoped_release>(), "Returns all cached memory to the system.");
-  module.def("set_memory_limits", [](std::optional<int64_t> cached, std::optional<int64_t> pinned) {
+  module.def("empty_cache", empty_cache, nb::call_guard<nb::gil_scoped_release>(),
+             "Returns all cached memory to the system.");
+  module.def(
+      "set_memory_limits",
+      [](std::optional<int64_t> cached, std::optional<int64_t> pinned) {
         if (cached) set_cache_limit(*cached);
         if (pinned) set_pinned_limit(*pinned);
       },

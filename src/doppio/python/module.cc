@@ -8,7 +8,8 @@ namespace {
 
 /// Blob and file names need not be UTF-8, and the message must still arrive.
 void raise(PyObject* type, const char* message) {
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "backslashreplace"));
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "backslashreplace"));
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 
@@ -29,7 +30,8 @@ NB_MODULE(_core, module) {
   using namespace doppio::python;
   // Tensors that other libraries still hold at exit are not leaks.
   nb::set_leak_warnings(false);
-  PyObject* error = PyErr_NewExceptionWithDoc("doppio.Error", "A failure that doppio reports.", PyExc_RuntimeError, nullptr);
+  PyObject* error =
+      PyErr_NewExceptionWithDoc("doppio.Error", "A failure that doppio reports.", PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::borrow(error);
   nb::register_exception_translator(translate, error);
   module.attr("__version__") = doppio::kVersion;

@@ -19,7 +19,8 @@ Argument argument_from(nb::handle value) {
   if (nb::isinstance<nb::int_>(value) || nb::isinstance<nb::bool_>(value)) return integer_from(value);
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
   if (is_text(value)) return string_from(value);
-  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) return argument_from(helper("plain_argument")(value));
+  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value))
+    return argument_from(call_helper("plain_argument", value));
   if (nb::len(value) == 0) return {};
   if (is_text(value[0])) return list_from(value, string_from);
   bool integers = true;
@@ -33,7 +34,8 @@ struct Request {
     for (const nb::handle array : arrays) {
       inputs.push_back(call.take(array));
       // As in NumPy, a Python float takes the dtype of the array beside it.
-      if (PyFloat_CheckExact(array.ptr()) && is_floating(inputs[0].dtype())) inputs.back() = inputs.back().to(inputs[0].dtype());
+      if (PyFloat_CheckExact(array.ptr()) && is_floating(inputs[0].dtype()))
+        inputs.back() = inputs.back().to(inputs[0].dtype());
     }
     for (const auto [key, value] : keywords) {
       const auto name = nb::cast<std::string>(key);
@@ -70,14 +72,16 @@ struct PythonOperator {
   nb::object run(const nb::args& arrays, const nb::kwargs& keywords) const {
     Request request(type, arrays, keywords);
     // The request keeps the inputs, so that their Python owners are released with the GIL held.
-    std::vector<Tensor> outputs = request.call.run([&] { return call(type, request.inputs, std::move(request.arguments), request.options); });
+    std::vector<Tensor> outputs =
+        request.call.run([&] { return call(type, request.inputs, std::move(request.arguments), request.options); });
     return outputs.size() == 1 ? nb::cast(std::move(outputs[0])) : nb::tuple(nb::cast(std::move(outputs)));
   }
 
   nb::list infer(const nb::args& arrays, const nb::kwargs& keywords) const {
     Request request(type, arrays, keywords);
     nb::list types;
-    for (const TensorType& output : request.call.run([&] { return infer_call(type, request.inputs, request.arguments, request.options); })) {
+    for (const TensorType& output :
+         request.call.run([&] { return infer_call(type, request.inputs, request.arguments, request.options); })) {
       types.append(nb::make_tuple(to_string(output.dtype), to_tuple(output.shape)));
     }
     return types;

@@ -1,13 +1,15 @@
 #include "doppio/python/torch.h"
 
 #include "doppio/python/capsules.h"
+#include "doppio/python/values.h"
 
 namespace doppio::python {
 
 const Torch* Torch::if_imported() {
   static const Torch* instance = nullptr;  // guarded by the GIL, and never destroyed
   if (instance != nullptr) return instance;
-  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  static PyObject* const name = PyUnicode_InternFromString("torch");
+  const nb::handle module = PyDict_GetItem(PyImport_GetModuleDict(), name);
   if (module.is_valid() && nb::hasattr(module, "from_dlpack")) instance = new Torch(nb::borrow(module));
   return instance;
 }
@@ -28,10 +30,7 @@ Tensor Torch::share(nb::handle tensor, Access access) const {
     return share(tensor.attr("resolve_neg")(), access);
   }
   Tensor shared = from_capsule(to_dlpack_(tensor));
-  if (shared.device().is_gpu()) {
-    shared.storage().forget_work();
-    shared.storage().end(Access::Write, current_stream(shared.device()).mark());
-  }
+  if (shared.device().is_gpu()) shared.storage().end(Access::Write, current_stream(shared.device()).mark());
   return shared;
 }
 
@@ -52,8 +51,14 @@ nb::object Torch::empty_like(nb::handle like, Device device, DType dtype) const 
   return empty_like_(like, "device"_a = place, "dtype"_a = type);
 }
 
+Tensor Torch::view_of_fresh(nb::handle tensor, const Dims& shape, DType dtype, Device device) const {
+  const View view(PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr()), dtype, shape, dims_from(tensor.attr(stride_)()));
+  return Tensor::borrow(view, device, nullptr);
+}
+
 void Torch::bump_version(nb::handle tensor) const {
-  if (!increment_version_.is_valid()) increment_version_ = module_.attr("autograd").attr("graph").attr("increment_version");
+  if (!increment_version_.is_valid())
+    increment_version_ = module_.attr("autograd").attr("graph").attr("increment_version");
   increment_version_(tensor);
 }
 

@@ -13,7 +13,8 @@ Event copy_arrays(nb::handle dst_array, nb::handle src_array, bool non_blocking,
   const Tensor dst = call.take(dst_array, Access::Write);
   const auto work = [&] { return (flat ? copy_flat : copy)(dst, src, mode_of(non_blocking)); };
   const Event done = non_blocking ? without_gil(work) : call.run(work);
-  if (const Torch* torch = Torch::if_imported(); torch != nullptr && torch->owns(dst_array)) torch->bump_version(dst_array);
+  if (const Torch* torch = Torch::if_imported(); torch != nullptr && torch->owns(dst_array))
+    torch->bump_version(dst_array);
   return done;
 }
 
@@ -38,7 +39,8 @@ class Move {
       batch(source.permute(*item.order), type, unchanged);
     } else {
       item.result = torch_->empty_like(array, device_, type);
-      add_torch_result(call_.take(item.result), source, alone);
+      call_.use_stream(torch_->current_stream(device_));
+      add_torch_result(torch_->view_of_fresh(item.result, source.shape(), type, device_), source, alone);
     }
   }
 
@@ -46,7 +48,9 @@ class Move {
     std::vector<Tensor> moved = call_.run([&] { return transfer(); });
     nb::list results;
     for (Item& item : items_) {
-      if (!item.result.is_valid()) item.result = item.order ? torch_->wrap(restored(moved[item.slot], *item.order)) : nb::cast(std::move(moved[item.slot]));
+      if (!item.result.is_valid())
+        item.result =
+            item.order ? torch_->wrap(restored(moved[item.slot], *item.order)) : nb::cast(std::move(moved[item.slot]));
       results.append(item.result);
     }
     return results;
@@ -92,9 +96,6 @@ class Move {
     for (const size_t slot : dealt_slots_) arrived.push_back(moved[slot]);
     copy_into_fresh(dealt_, arrived);
     for (const auto& [result, source] : direct_) copy_safely(result, source, mode_);
-    // torch allocated these on the stream that filled them, so it cannot reuse them early.
-    for (const Tensor& result : dealt_) result.storage().forget_work();
-    for (const auto& [result, source] : direct_) result.storage().forget_work();
     return moved;
   }
 
@@ -112,7 +113,8 @@ class Move {
   std::vector<std::pair<Tensor, Tensor>> direct_;
 };
 
-nb::list move_arrays(const nb::list& arrays, nb::handle device, nb::handle dtype, bool floats_only, bool non_blocking, bool always_copy) {
+nb::list move_arrays(const nb::list& arrays, nb::handle device, nb::handle dtype, bool floats_only, bool non_blocking,
+                     bool always_copy) {
   const std::optional<DType> type = optional_dtype_from(dtype);
   Move move(device_from(device), mode_of(non_blocking), always_copy);
   for (const nb::handle array : arrays) move.add(array, type, floats_only, arrays.size() == 1);
@@ -122,22 +124,30 @@ nb::list move_arrays(const nb::list& arrays, nb::handle device, nb::handle dtype
 }  // namespace
 
 void bind_transfers(nb::module_& module) {
-  module.def("copy", copy_arrays, "dst"_a, "src"_a, "non_blocking"_a = false, "flat"_a = false,
-             "Copies into any library's array, which keeps its shape and dtype. `src` broadcasts, or with `flat` is taken\n"
-             "in row-major order. With `non_blocking`, wait for the returned event before another library uses either array.");
-  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a, "dtype"_a.none(), "floats_only"_a, "non_blocking"_a, "always_copy"_a);
-  module.def("load_tensors", [](const std::filesystem::path& path, nb::handle device, nb::handle dtype) {
+  module.def(
+      "copy", copy_arrays, "dst"_a, "src"_a, "non_blocking"_a = false, "flat"_a = false,
+      "Copies into any library's array, which keeps its shape and dtype. `src` broadcasts, or with `flat` is taken\n"
+      "in row-major order. With `non_blocking`, wait for the returned event before another library uses either array.");
+  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a, "dtype"_a.none(), "floats_only"_a, "non_blocking"_a,
+             "always_copy"_a);
+  module.def(
+      "load_tensors",
+      [](const std::filesystem::path& path, nb::handle device, nb::handle dtype) {
         const Device place = device_from(device);
         const std::optional<DType> type = optional_dtype_from(dtype);
         return to_dict(without_gil([&] { return load_tensors(path, place, type); }));
       },
-      "path"_a, "device"_a = "cpu", "dtype"_a = nb::none(), "Reads a .safetensors or .npz file. `dtype` converts its floating tensors.");
-  module.def("save_tensors", [](const std::filesystem::path& path, nb::handle mapping) {
+      "path"_a, "device"_a = "cpu", "dtype"_a = nb::none(),
+      "Reads a .safetensors or .npz file. `dtype` converts its floating tensors.");
+  module.def(
+      "save_tensors",
+      [](const std::filesystem::path& path, nb::handle mapping) {
         ArrayCall call;
         const NamedTensors tensors = call.take_named(mapping);
         without_gil([&] { save_tensors(path, tensors); });
       },
-      "path"_a, "tensors"_a, "Writes a dict of arrays as .safetensors or .npz. An old file is replaced only by a whole new one.");
+      "path"_a, "tensors"_a,
+      "Writes a dict of arrays as .safetensors or .npz. An old file is replaced only by a whole new one.");
 }
 
 }  // namespace doppio::python

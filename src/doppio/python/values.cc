@@ -8,7 +8,8 @@ nb::object helper(const char* name) { return nb::module_::import_("doppio._array
 
 Device device_from(nb::handle object) {
   const auto name = nb::cast<std::string>(nb::str(object));
-  if (name == "cuda" && Torch::if_imported() != nullptr && gpu_count() > 1) return Torch::if_imported()->current_device();
+  if (name == "cuda" && Torch::if_imported() != nullptr && gpu_count() > 1)
+    return Torch::if_imported()->current_device();
   return Device::parse(name);
 }
 

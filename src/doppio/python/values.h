@@ -9,6 +9,17 @@ namespace doppio::python {
 /// A function of doppio._arrays, which handles the rare cases in Python.
 nb::object helper(const char* name);
 
+/// Calls a helper, and turns its doppio.Error back into a C++ one, to which callers can add a place.
+template <class... Args>
+nb::object call_helper(const char* name, const Args&... args) {
+  try {
+    return helper(name)(args...);
+  } catch (const nb::python_error& error) {
+    if (error.matches(helper("Error"))) throw Error(nb::str(error.value()).c_str());
+    throw;
+  }
+}
+
 Device device_from(nb::handle object);
 DType dtype_from(nb::handle object);
 std::optional<DType> optional_dtype_from(nb::handle object);

@@ -21,7 +21,8 @@ class SharedWorkspace {
     }
     ArrayCall call;
     const Tensor given = call.take(value);
-    const Device device = given.dtype() == DType::String ? Device::cpu() : formats::parse_device_option(view_of(device_option)).device();
+    const Device device =
+        given.dtype() == DType::String ? Device::cpu() : formats::parse_device_option(view_of(device_option)).device();
     Tensor copied = call.run([&] { return given.clone_to(device); });
     locked([&] { blobs_.set(name, std::move(copied)); });
   }

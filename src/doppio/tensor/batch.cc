@@ -8,23 +8,22 @@
 #include "doppio/kernels/copy_runs.kernel.h"
 #include "doppio/kernels/cpu/host_copy.h"
 #include "doppio/tensor/copy.h"
-#include "doppio/tensor/staging.h"
+#include "doppio/tensor/segments.h"
 #include "doppio/tensor/stream_access.h"
 
 namespace doppio {
 namespace {
 
 constexpr int64_t kPackBytes = 8 * kMiB;
-constexpr int64_t kAlignment = 256;  // what DLPack asks of a tensor's start
 
 /// Small tensors that cross the bus as one block, each dense and in the dtype of its result.
 class Pack {
  public:
-  int64_t bytes() const { return bytes_; }
+  int64_t bytes() const { return segments_.bytes(); }
 
   void add(const Tensor& source, DType dtype, Tensor& result) {
-    items_.push_back({&source, &result, dtype, bytes_});
-    bytes_ += round_up(source.count() * item_size(dtype), kAlignment);
+    items_.push_back({&source, &result, dtype, bytes()});
+    segments_.add(source.count() * item_size(dtype));
   }
 
   void send(Device device, CopyMode mode) {
@@ -51,27 +50,27 @@ class Pack {
   }
 
   void upload(Device device) const {
-    const Tensor block = Tensor::empty({bytes_}, DType::UInt8, device);
+    const Tensor block = Tensor::empty({bytes()}, DType::UInt8, device);
     const Stream stream = Stream::current(device);
     StreamAccess access(stream);
     access.writes(block);
     for (const Item& item : items_) item.source->storage().begin(Access::Read, Stream());
-    upload_staged({stream, block.raw(), bytes_, bytes_}, [&](std::byte* chunk, int64_t begin, int64_t end) {
-      auto item = std::prev(std::ranges::upper_bound(items_, begin, {}, &Item::offset));
-      for (; item != items_.end() && item->offset < end; ++item) {
-        const View place = item->at(chunk - begin);
-        const int64_t width = item_size(item->dtype);
-        kernels::copy_range(kernels::Loop({&place, item->source}), item->dtype, item->source->dtype(),
-                            std::max<int64_t>(begin - item->offset, 0) / width,
-                            std::min(place.count(), (end - item->offset) / width), kernels::Stores::Cached);
-      }
-    });
+    const auto fill = [&](std::byte* chunk, int64_t begin, int64_t end) {
+      segments_.for_each_in(begin, end, [&](size_t i, int64_t first, int64_t last, int64_t) {
+        const Item& item = items_[i];
+        const View place = item.at(chunk - begin);
+        const int64_t width = item_size(item.dtype);
+        kernels::copy_range(kernels::Loop({&place, item.source}), item.dtype, item.source->dtype(), first / width,
+                            last / width, kernels::Stores::Streaming);
+      });
+    };
+    upload_staged({stream, bytes(), bytes()}, fill, block.raw());
     access.finish();
     publish(block);
   }
 
   void download(CopyMode mode) const {
-    const Tensor block = Tensor::empty({bytes_}, DType::UInt8, items_[0].source->device());
+    const Tensor block = Tensor::empty({bytes()}, DType::UInt8, items_[0].source->device());
     std::vector<Tensor> places;
     std::vector<Tensor> sources;
     for (const Item& item : items_) {
@@ -83,7 +82,7 @@ class Pack {
   }
 
   std::vector<Item> items_;
-  int64_t bytes_ = 0;
+  Segments segments_;
 };
 
 }  // namespace
@@ -110,7 +109,8 @@ void copy_into_fresh(std::span<const Tensor> dsts, std::span<const Tensor> srcs)
   access.finish();
 }
 
-std::vector<Tensor> to_device(std::span<const Tensor> tensors, std::span<const DType> dtypes, Device device, CopyMode mode) {
+std::vector<Tensor> to_device(std::span<const Tensor> tensors, std::span<const DType> dtypes, Device device,
+                              CopyMode mode) {
   std::vector<Tensor> results(tensors.size());
   Pack pack;
   Device packed_from;

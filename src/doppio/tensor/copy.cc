@@ -16,7 +16,8 @@ void require_writable(const Tensor& dst) {
 
 Event copy_on_device(const Tensor& dst, const Tensor& src) {
   if (dst.may_overlap(src)) {
-    if (dst.raw() == src.raw() && dst.dtype() == src.dtype() && dst.strides() == src.expand(dst.shape()).strides()) return {};
+    if (dst.raw() == src.raw() && dst.dtype() == src.dtype() && dst.strides() == src.expand(dst.shape()).strides())
+      return {};
     const Tensor aside = Tensor::empty_in_order(src.shape(), src.axis_order(), src.dtype(), src.device());
     copy_on_device(aside, src);
     return copy_on_device(dst, aside);
@@ -42,7 +43,8 @@ Event copy(const Tensor& dst, const Tensor& src, CopyMode mode) {
   const Device to = dst.device();
   const Device from = src.device();
   src.View::expand(dst.shape());
-  require((dst.dtype() == DType::String) == (src.dtype() == DType::String), "cannot convert {} to {}", src.dtype(), dst.dtype());
+  require((dst.dtype() == DType::String) == (src.dtype() == DType::String), "cannot convert {} to {}", src.dtype(),
+          dst.dtype());
   require_writable(dst);
   if (dst.count() == 0) return {};
   release_finished();
@@ -50,7 +52,8 @@ Event copy(const Tensor& dst, const Tensor& src, CopyMode mode) {
 }
 
 Event copy_flat(const Tensor& dst, const Tensor& src, CopyMode mode) {
-  require(dst.count() == src.count(), "a flat copy needs equal counts, but the destination is {} and the source {}", dst, src);
+  require(dst.count() == src.count(), "a flat copy needs equal counts, but the destination is {} and the source {}",
+          dst, src);
   require_writable(dst);
   if (const auto view = dst.try_reshape(src.shape())) return copy(Tensor(*view, dst.shared_storage()), src, mode);
   return copy(dst, src.reshape(dst.shape()), mode);
@@ -63,7 +66,8 @@ void copy_safely(const Tensor& dst, const Tensor& src, CopyMode mode) {
 
 Tensor cached_copy(const Tensor& tensor, Device device, const Dims& order) {
   if (tensor.device() == device && tensor.View::permute(order).is_contiguous()) return tensor;
-  const CacheKey key = CacheKey() << address_of(tensor.raw()) << tensor << int64_t{device.is_gpu()} << device.index << order;
+  const CacheKey key = CacheKey() << address_of(tensor.raw()) << tensor << int64_t{device.is_gpu()} << device.index
+                                  << order;
   return *std::static_pointer_cast<const Tensor>(tensor.storage().derived(key, [&] {
     auto result = std::make_shared<Tensor>(Tensor::empty_in_order(tensor.shape(), order, tensor.dtype(), device));
     copy(*result, tensor);

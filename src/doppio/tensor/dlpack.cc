@@ -23,7 +23,8 @@ DLDataType to_dl(DType dtype) {
 }
 
 DType from_dl(DLDataType type) {
-  for (auto dtype = DType::Bool; dtype != DType::String; dtype = DType{static_cast<uint8_t>(static_cast<int>(dtype) + 1)}) {
+  for (auto dtype = DType::Bool; dtype != DType::String;
+       dtype = DType{static_cast<uint8_t>(static_cast<int>(dtype) + 1)}) {
     const DLDataType known = to_dl(dtype);
     if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return dtype;
   }
@@ -40,7 +41,8 @@ Device from_dl(DLDevice device) {
 
 template <class Managed>
 struct Exported {
-  Exported(const Tensor& tensor, Stream consumer) : held(tensor, consumer), shape(tensor.shape()), strides(tensor.strides()) {}
+  Exported(const Tensor& tensor, Stream consumer)
+      : held(tensor, consumer), shape(tensor.shape()), strides(tensor.strides()) {}
   static void destroy(Managed* managed) { delete static_cast<Exported*>(managed->manager_ctx); }
 
   Export held;
@@ -59,7 +61,8 @@ Managed* export_tensor(const Tensor& tensor, Stream consumer) {
   const Tensor& shared = exported->held.tensor();
   const DLDevice device{shared.device().is_cpu() ? kDLCPU : kDLCUDA, shared.device().index};
   Managed& managed = exported->managed;
-  managed.dl_tensor = {shared.raw(), device, shared.rank(), dtype, exported->shape.begin(), exported->strides.begin(), 0};
+  managed.dl_tensor = {
+      shared.raw(), device, shared.rank(), dtype, exported->shape.begin(), exported->strides.begin(), 0};
   managed.manager_ctx = exported;
   managed.deleter = Exported<Managed>::destroy;
   if constexpr (kVersioned<Managed>) {
@@ -80,7 +83,8 @@ Tensor import_tensor(Managed* managed) {
   }
   Access allowed = Access::Write;
   if constexpr (kVersioned<Managed>) {
-    require(managed->version.major == DLPACK_MAJOR_VERSION, "DLPack version {} is not supported", managed->version.major);
+    require(managed->version.major == DLPACK_MAJOR_VERSION, "DLPack version {} is not supported",
+            managed->version.major);
     if ((managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) allowed = Access::Read;
   }
   const DLTensor& source = managed->dl_tensor;

@@ -6,8 +6,8 @@
 namespace doppio {
 
 int64_t Tensor::rows_for(const char* action) const {
-  require(defined() && rank() >= 1 && is_contiguous(), "{} needs a contiguous tensor with at least one axis, got {} with strides {}",
-          action, *this, strides());
+  require(defined() && rank() >= 1 && is_contiguous(),
+          "{} needs a contiguous tensor with at least one axis, got {} with strides {}", action, *this, strides());
   return shape()[0];
 }
 
@@ -38,7 +38,8 @@ void Tensor::grow(const Dims& shape, int64_t capacity_count) {
     View::operator=(View(raw(), dtype(), shape));
     return;
   }
-  const Tensor moved = empty({capacity_count}, dtype(), device(), storage_->is_pinned() ? Memory::Pinned : Memory::Ordinary);
+  const Tensor moved =
+      empty({capacity_count}, dtype(), device(), storage_->is_pinned() ? Memory::Pinned : Memory::Ordinary);
   copy(moved.slice(0, 0, count()), reshape({count()}), CopyMode::NonBlocking);
   moved.storage_->claimed = new_bytes;
   *this = Tensor(View(moved.raw(), dtype(), shape), moved.storage_);

@@ -1,4 +1,5 @@
-// Pageable memory reaches a GPU through pinned chunks, which threads fill or drain while the bus moves others.
+// Pageable memory reaches a GPU through a ring of pinned memory. Several threads fill or drain it in small pieces,
+// while the calling thread alone queues long copies on the bus: threads that all call the driver wait for its lock.
 #pragma once
 
 #include "doppio/base/function_ref.h"
@@ -6,22 +7,28 @@
 
 namespace doppio {
 
-/// Handles bytes [begin, end) of a transfer, which lie at the start of `chunk`. Bounds are multiples of 256,
-/// except the last. It is called from several threads.
+/// Handles bytes [begin, end) of a transfer, which lie at the start of `chunk`. Bounds are multiples of
+/// kChunkAlignment, except the last.
 using ChunkWork = FunctionRef<void(std::byte* chunk, int64_t begin, int64_t end)>;
+
+/// Also what DLPack asks of a tensor's address.
+inline constexpr int64_t kChunkAlignment = 256;
 
 struct Staged {
   Stream stream;
-  std::byte* device_memory;
   int64_t bytes;
   /// The host memory that the work touches, which decides how many threads are worth waking.
   int64_t host_bytes;
 };
 
-/// Returns once every chunk is filled and queued. The bus may still be moving the last ones.
-void upload_staged(const Staged& transfer, ChunkWork fill);
+/// `send` queues the copy of a chunk to the GPU. The bus may still be moving the last ones on return.
+void upload_staged(const Staged& transfer, ChunkWork fill, ChunkWork send);
 
-/// Returns once every chunk is drained.
-void download_staged(const Staged& transfer, ChunkWork drain);
+/// `request` queues the copy of a chunk from the GPU. All are drained on return.
+void download_staged(const Staged& transfer, ChunkWork request, ChunkWork drain);
+
+/// The same for one run of device memory.
+void upload_staged(const Staged& transfer, ChunkWork fill, std::byte* dst);
+void download_staged(const Staged& transfer, const std::byte* src, ChunkWork drain);
 
 }  // namespace doppio

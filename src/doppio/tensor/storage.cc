@@ -36,7 +36,8 @@ Storage::Storage(Device device, DType dtype, int64_t count, Memory memory)
     pool_ = &pool;
   } else {
     const bool vectors_matter = bytes_ >= 16 * kCacheLine;
-    void* data = vectors_matter ? std::aligned_alloc(kCacheLine, round_up(bytes_, kCacheLine)) : std::malloc(bytes_ + 1);
+    void* data =
+        vectors_matter ? std::aligned_alloc(kCacheLine, round_up(bytes_, kCacheLine)) : std::malloc(bytes_ + 1);
     if (data == nullptr) throw OutOfMemory(text("out of host memory: cannot allocate {} bytes", bytes_));
     block_.data = static_cast<std::byte*>(data);
   }
@@ -60,7 +61,7 @@ Storage::~Storage() {
   if (pool_ != nullptr) {
     pool_->free(std::move(block_));
   } else if (foreign_) {
-    if (!block_.uses.known_done()) release_after(std::move(block_.uses), std::move(owner_));
+    if (owner_ && !block_.uses.known_done()) release_after(std::move(block_.uses), std::move(owner_));
   } else if (owner_ == nullptr) {
     std::free(block_.data);
   }
@@ -95,12 +96,6 @@ void Storage::end(Access access, Event event) {
   const std::scoped_lock lock(mutex_);
   (access == Access::Write ? writes_ : block_.uses).add(event);
   busy_ = true;
-}
-
-void Storage::forget_work() {
-  const std::scoped_lock lock(mutex_);
-  writes_.clear();
-  block_.uses.clear();
 }
 
 std::shared_ptr<const void> Storage::derived(const CacheKey& key, FunctionRef<std::shared_ptr<const void>()> make) {

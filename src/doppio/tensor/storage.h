@@ -48,9 +48,6 @@ class Storage {
   /// Records that the access lasts until `event`.
   void end(Access access, Event event);
 
-  /// For foreign memory whose owner orders its reuse after that work by itself.
-  void forget_work();
-
   /// Something computed from the contents, such as packed weights or a copy on another device.
   /// It is kept until the next write, and never for exposed memory, whose writes cannot be seen.
   std::shared_ptr<const void> derived(const CacheKey& key, FunctionRef<std::shared_ptr<const void>()> make);

@@ -96,10 +96,11 @@ Tensor Tensor::to(Device device, std::optional<DType> dtype, CopyMode mode) cons
 
 void Tensor::copy_from(const Tensor& src, CopyMode mode) {
   if (shape() == src.shape() && dtype() == src.dtype()) return copy_safely(*this, src, mode);
-  const bool fits = is_sole_owner() && src.bytes() <= storage().bytes() && dtype() != DType::String &&
-                    src.dtype() != DType::String;
-  Tensor target = fits ? Tensor(View(storage_->data(), src.dtype(), src.shape()), storage_)
-                       : empty(src.shape(), src.dtype(), device(), storage_->is_pinned() ? Memory::Pinned : Memory::Ordinary);
+  const bool fits =
+      is_sole_owner() && src.bytes() <= storage().bytes() && dtype() != DType::String && src.dtype() != DType::String;
+  Tensor target =
+      fits ? Tensor(View(storage_->data(), src.dtype(), src.shape()), storage_)
+           : empty(src.shape(), src.dtype(), device(), storage_->is_pinned() ? Memory::Pinned : Memory::Ordinary);
   copy_safely(target, src, mode);
   target.storage_->claimed = target.bytes();
   *this = std::move(target);

@@ -45,7 +45,8 @@ class Tensor : public View {
   /// With the axes laid out in `order`, outermost first.
   static Tensor empty_in_order(const Dims& shape, const Dims& order, DType dtype, Device device = {},
                                Memory memory = Memory::Ordinary);
-  static Tensor full(const Dims& shape, Scalar value, DType dtype, Device device = {}, Memory memory = Memory::Ordinary);
+  static Tensor full(const Dims& shape, Scalar value, DType dtype, Device device = {},
+                     Memory memory = Memory::Ordinary);
   /// Shares memory that `owner` keeps alive.
   static Tensor borrow(const View& view, Device device, std::shared_ptr<void> owner, Access allowed = Access::Write);
 

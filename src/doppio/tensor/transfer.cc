@@ -1,7 +1,5 @@
 #include "doppio/tensor/transfer.h"
 
-#include <cstdlib>
-
 #include "doppio/base/integers.h"
 #include "doppio/kernels/copy.h"
 #include "doppio/kernels/cpu/host_copy.h"
@@ -14,11 +12,8 @@ namespace {
 
 using kernels::Stores;
 
-int64_t knob(const char* name, int64_t fallback) { const char* v = std::getenv(name); return v ? std::atoll(v) : fallback; }
-/// Below this size, staging costs less than waiting until the bus has read pinned memory.
+/// Below this size, staging costs less than waiting until the bus has read pinned memory, and it may use the cache.
 constexpr int64_t kSmallUpload = 32 * kKiB;
-#define kStreamedUpload knob("K_NTUP", 4 * kMiB)
-#define kStreamedDownload knob("K_NTDOWN", 4 * kMiB)
 
 /// The two ends of a transfer, turned so that the host's is walked forward through its memory.
 /// The wire is their values, dense in that order, so any permuting is left to the GPU.
@@ -40,7 +35,9 @@ struct Ends {
   DType dtype() const { return wire_dtype(host.dtype(), gpu.dtype()); }
   View wire_at(std::byte* memory) const { return {memory, dtype(), host.shape()}; }
   int64_t bytes() const { return host.count() * item_size(dtype()); }
-  bool is_wire(const View& end) const { return end.dtype() == dtype() && end.shape() == host.shape() && end.is_contiguous(); }
+  bool is_wire(const View& end) const {
+    return end.dtype() == dtype() && end.shape() == host.shape() && end.is_contiguous();
+  }
 
   /// A scattered row costs a cache line however short it is.
   int64_t host_bytes() const {
@@ -54,11 +51,13 @@ struct Ends {
 
 bool is_pinned(const Tensor& host, Device gpu) {
   const Storage& storage = host.storage();
-  return storage.is_foreign() ? gpu_driver().is_pinned(gpu.index, storage.data(), storage.bytes()) : storage.is_pinned();
+  return storage.is_foreign() ? gpu_driver().is_pinned(gpu.index, storage.data(), storage.bytes())
+                              : storage.is_pinned();
 }
 
 /// Copies a chunk's part of a loop, in which operand `wire` stands for the whole wire at address zero.
-void copy_chunk(kernels::Loop loop, int wire, DType to, DType from, Stores stores, std::byte* chunk, int64_t begin, int64_t end) {
+void copy_chunk(kernels::Loop loop, int wire, DType to, DType from, Stores stores, std::byte* chunk, int64_t begin,
+                int64_t end) {
   loop.data[wire] = chunk - begin;
   kernels::copy_range(loop, to, from, begin / loop.widths[wire], end / loop.widths[wire], stores);
 }
@@ -73,7 +72,8 @@ Event upload(const Tensor& dst, const Tensor& src, CopyMode mode) {
   std::byte* const arrival = scratch ? scratch->data() : ends.gpu.raw();
 
   const bool blocking = mode == CopyMode::Blocking;
-  const bool direct = ends.is_wire(ends.host) && (ends.bytes() >= kSmallUpload || !blocking) && is_pinned(src, dst.device());
+  const bool direct =
+      ends.is_wire(ends.host) && (ends.bytes() >= kSmallUpload || !blocking) && is_pinned(src, dst.device());
   Event source_read;
   if (direct) {
     access.reads(src);
@@ -83,10 +83,11 @@ Event upload(const Tensor& dst, const Tensor& src, CopyMode mode) {
     src.storage().begin(Access::Read, Stream());
     const View wire = ends.wire_at(nullptr);
     const kernels::Loop loop({&wire, &ends.host});
-    const Stores stores = ends.bytes() >= kStreamedUpload ? Stores::Streaming : Stores::Cached;
-    upload_staged({stream, arrival, ends.bytes(), ends.host_bytes()}, [&](std::byte* chunk, int64_t begin, int64_t end) {
+    const Stores stores = ends.bytes() >= kSmallUpload ? Stores::Streaming : Stores::Cached;
+    const auto fill = [&](std::byte* chunk, int64_t begin, int64_t end) {
       copy_chunk(loop, 0, wire.dtype(), src.dtype(), stores, chunk, begin, end);
-    });
+    };
+    upload_staged({stream, ends.bytes(), ends.host_bytes()}, fill, arrival);
   }
   if (scratch) kernels::copy(stream, ends.gpu, ends.wire_at(arrival));
   const Event done = access.finish();
@@ -102,7 +103,8 @@ Event download(const Tensor& dst, const Tensor& src, CopyMode mode) {
 
   // A pinned destination is filled without the host's help if that costs no more, or if the caller will not wait.
   const bool blocking = mode == CopyMode::Blocking;
-  const bool direct = ends.host.is_contiguous() && (ends.is_wire(ends.host) || !blocking) && is_pinned(dst, src.device());
+  const bool direct =
+      ends.host.is_contiguous() && (ends.is_wire(ends.host) || !blocking) && is_pinned(dst, src.device());
   const DType dtype = direct ? dst.dtype() : ends.dtype();
   const int64_t bytes = dst.count() * item_size(dtype);
   std::optional<Scratch> scratch;
@@ -122,8 +124,9 @@ Event download(const Tensor& dst, const Tensor& src, CopyMode mode) {
   dst.storage().begin(Access::Write, Stream());
   const View wire = ends.wire_at(nullptr);
   const kernels::Loop loop({&ends.host, &wire});
-  const Stores stores = dst.bytes() >= kStreamedDownload ? Stores::Streaming : Stores::Cached;
-  download_staged({stream, departure, bytes, ends.host_bytes()}, [&](std::byte* chunk, int64_t begin, int64_t end) {
+  // Cached stores push the ring's lines out of each core, where the bus would be slow to overwrite them.
+  const Stores stores = dst.bytes() > bytes ? kernels::stores_for(dst.bytes()) : Stores::Cached;
+  download_staged({stream, bytes, ends.host_bytes()}, departure, [&](std::byte* chunk, int64_t begin, int64_t end) {
     copy_chunk(loop, 1, dst.dtype(), wire.dtype(), stores, chunk, begin, end);
   });
   access.abandon();
@@ -134,7 +137,8 @@ Event between_gpus(const Tensor& dst, const Tensor& src) {
   const DType dtype = wire_dtype(src.dtype(), dst.dtype());
   const Tensor departure = src.is_dense() && src.dtype() == dtype ? src : src.to(dtype).contiguous();
   const bool direct = dst.dtype() == dtype && dst.shape() == src.shape() && dst.strides() == departure.strides();
-  const Tensor arrival = direct ? dst : Tensor::empty_in_order(src.shape(), departure.axis_order(), dtype, dst.device());
+  const Tensor arrival =
+      direct ? dst : Tensor::empty_in_order(src.shape(), departure.axis_order(), dtype, dst.device());
 
   // The copy is on the destination's stream, but the source's may hold another library's work on either side of it.
   const Stream stream = Stream::current(dst.device());

@@ -31,7 +31,8 @@ dnnl::primitive_attr attributes() {
 
 class Primitive {
  public:
-  explicit Primitive(const dnnl::primitive_desc_base& description) : description_(description), primitive_(description.get()) {}
+  explicit Primitive(const dnnl::primitive_desc_base& description)
+      : description_(description), primitive_(description.get()) {}
 
   memory::desc layout(int argument) const { return description_.query_md(dnnl::query::exec_arg_md, argument); }
 
@@ -93,15 +94,16 @@ dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution
 
 /// Names a packed layout, which many input sizes share.
 CacheKey packing_key(const View& weights, const memory::desc& layout) {
-  return CacheKey() << address_of(weights.raw()) << weights << Dims(layout.get_strides()) << Dims(layout.get_inner_blks())
-                    << Dims(layout.get_inner_idxs()) << Dims(layout.get_padded_dims());
+  return CacheKey() << address_of(weights.raw()) << weights << Dims(layout.get_strides())
+                    << Dims(layout.get_inner_blks()) << Dims(layout.get_inner_idxs()) << Dims(layout.get_padded_dims());
 }
 
 }  // namespace
 
 void convolve(const Convolution& problem, Storage* keeper) {
   const ThreadLimitScope threads;
-  const auto primitive = prepared(problem.key(), dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem); });
+  const auto primitive =
+      prepared(problem.key(), dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem); });
   const View weights = grouped_weights(problem);
   const memory::desc layout = primitive->layout(DNNL_ARG_WEIGHTS);
   const auto pack = [&]() -> std::shared_ptr<const void> {
@@ -111,7 +113,8 @@ void convolve(const Convolution& problem, Storage* keeper) {
     dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to);
     return packed;
   };
-  const auto packed = std::static_pointer_cast<const Scratch>(keeper != nullptr ? keeper->derived(packing_key(weights, layout), pack) : pack());
+  const auto packed = std::static_pointer_cast<const Scratch>(
+      keeper != nullptr ? keeper->derived(packing_key(weights, layout), pack) : pack());
   primitive->run({{DNNL_ARG_SRC, problem.x.raw()},
                   {DNNL_ARG_WEIGHTS, packed->data()},
                   {DNNL_ARG_BIAS, problem.bias ? problem.bias->raw() : nullptr},
@@ -128,16 +131,20 @@ bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) 
     if (window.pad_begin[i] < 0 || std::max(window.pad_begin[i], pad_end[i]) >= window.kernel[i]) return false;
   }
   const ThreadLimitScope threads;
-  const auto primitive = prepared(key_of(window) << y << x << static_cast<int64_t>(kind), dnnl::primitive::kind::pooling, [&] {
-    const Dims order = planar ? Dims::iota(x.rank()) : channels_last(x.rank());
-    const auto plain = [&](const View& view) { return describe(View(nullptr, view.dtype(), view.shape(), dense_strides(view.shape(), order))); };
-    const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
-                           : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
-                                                      : dnnl::algorithm::pooling_avg_include_padding;
-    return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, plain(x), plain(y),
-                                                 dims_of(window.stride), dims_of(window.kernel), memory::dims(window.rank(), 0),
-                                                 dims_of(window.pad_begin), dims_of(pad_end), attributes());
-  });
+  const auto primitive =
+      prepared(key_of(window) << y << x << static_cast<int64_t>(kind), dnnl::primitive::kind::pooling, [&] {
+        const Dims order = planar ? Dims::iota(x.rank()) : channels_last(x.rank());
+        const auto plain = [&](const View& view) {
+          return describe(View(nullptr, view.dtype(), view.shape(), dense_strides(view.shape(), order)));
+        };
+        const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
+                               : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
+                                                          : dnnl::algorithm::pooling_avg_include_padding;
+        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, plain(x),
+                                                     plain(y), dims_of(window.stride), dims_of(window.kernel),
+                                                     memory::dims(window.rank(), 0), dims_of(window.pad_begin),
+                                                     dims_of(pad_end), attributes());
+      });
   primitive->run({{DNNL_ARG_SRC, x.raw()}, {DNNL_ARG_DST, y.raw()}});
   return true;
 }
@@ -145,8 +152,10 @@ bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) 
 void matmul(const Product& problem) {
   const ThreadLimitScope threads;
   const auto primitive = prepared(problem.key(), dnnl::primitive::kind::matmul, [&] {
-    const memory::desc bias = problem.bias ? describe(View(nullptr, DType::Float32, {1, 1, problem.c.size(2)})) : memory::desc();
-    return dnnl::matmul::primitive_desc(engine(), describe(problem.a), describe(problem.b), bias, describe(problem.c), attributes());
+    const memory::desc bias =
+        problem.bias ? describe(View(nullptr, DType::Float32, {1, 1, problem.c.size(2)})) : memory::desc();
+    return dnnl::matmul::primitive_desc(engine(), describe(problem.a), describe(problem.b), bias, describe(problem.c),
+                                        attributes());
   });
   primitive->run({{DNNL_ARG_SRC, problem.a.raw()},
                   {DNNL_ARG_WEIGHTS, problem.b.raw()},

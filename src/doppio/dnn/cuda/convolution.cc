@@ -36,7 +36,9 @@ struct Library {
 };
 
 fe::DataType_t data_type(DType dtype) {
-  return dtype == DType::Float32 ? fe::DataType_t::FLOAT : dtype == DType::Float16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16;
+  return dtype == DType::Float32   ? fe::DataType_t::FLOAT
+         : dtype == DType::Float16 ? fe::DataType_t::HALF
+                                   : fe::DataType_t::BFLOAT16;
 }
 
 /// cuDNN has no one-dimensional convolution, so such a problem gets a height of 1.
@@ -47,7 +49,9 @@ std::vector<int64_t> per_axis(const Dims& values, int64_t for_height) {
 
 void describe(fe::graph::Tensor_attributes& tensor, Uid uid, const View& view) {
   const View full = view.rank() == 3 ? view.unsqueeze(2) : view;
-  tensor.set_uid(uid).set_dim({full.shape().begin(), full.shape().end()}).set_stride({full.strides().begin(), full.strides().end()});
+  tensor.set_uid(uid)
+      .set_dim({full.shape().begin(), full.shape().end()})
+      .set_stride({full.strides().begin(), full.strides().end()});
 }
 
 class Stopwatch {
@@ -86,7 +90,8 @@ class Plan {
     const bool timed = problem.y.count() * problem.weights.shape().from(1).product() >= kWorthTiming;
     float best = INFINITY;
     int tried = 0;
-    for (int64_t engine = 0; engine < graph_.get_execution_plan_count() && tried < (timed ? kTimedEngines : 1); ++engine) {
+    for (int64_t engine = 0; engine < graph_.get_execution_plan_count() && tried < (timed ? kTimedEngines : 1);
+         ++engine) {
       if (graph_.build_plan_at_index(engine).is_bad()) continue;
       ++tried;
       const float elapsed = timed ? time(handle, stream, problem, engine, best) : 0;
@@ -96,7 +101,9 @@ class Plan {
     require(engine_ >= 0, "cuDNN has no engine for this convolution");
   }
 
-  void run(cudnnHandle_t handle, Stream stream, const Convolution& problem) const { run(handle, stream, problem, engine_); }
+  void run(cudnnHandle_t handle, Stream stream, const Convolution& problem) const {
+    run(handle, stream, problem, engine_);
+  }
 
  private:
   void build_graph(cudnnHandle_t handle, const Convolution& problem) {
@@ -111,7 +118,8 @@ class Plan {
                              .set_padding(per_axis(window.pad_begin, 0))
                              .set_stride(per_axis(window.stride, 1))
                              .set_dilation(per_axis(window.dilation, 1));
-    describe(graph_.conv_fprop(input(kX, problem.x), input(kWeights, problem.weights), options)->set_output(true), kY, problem.y);
+    describe(graph_.conv_fprop(input(kX, problem.x), input(kWeights, problem.weights), options)->set_output(true), kY,
+             problem.y);
     check(graph_.validate());
     check(graph_.build_operation_graph(handle));
     check(graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
@@ -120,8 +128,10 @@ class Plan {
     graph_.deselect_numeric_notes({Note::NONDETERMINISTIC, Note::REDUCED_PRECISION_REDUCTION});
     if (problem.x.dtype() == DType::Float32) graph_.deselect_numeric_notes({Note::DOWN_CONVERT_INPUTS});
     // On float32 data, tensor cores mean TF32.
-    if (problem.x.dtype() == DType::Float32 && problem.precision == Precision::FP32) graph_.deselect_numeric_notes({Note::TENSOR_CORE});
-    graph_.deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION}).deselect_workspace_greater_than(kMaxWorkspace);
+    if (problem.x.dtype() == DType::Float32 && problem.precision == Precision::FP32)
+      graph_.deselect_numeric_notes({Note::TENSOR_CORE});
+    graph_.deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION})
+        .deselect_workspace_greater_than(kMaxWorkspace);
   }
 
   float time(cudnnHandle_t handle, Stream stream, const Convolution& problem, int64_t engine, float to_beat) const {
@@ -141,7 +151,8 @@ class Plan {
   }
 
   void run(cudnnHandle_t handle, Stream stream, const Convolution& problem, int64_t engine) const {
-    std::unordered_map<int64_t, void*> addresses{{kX, problem.x.raw()}, {kWeights, problem.weights.raw()}, {kY, problem.y.raw()}};
+    std::unordered_map<int64_t, void*> addresses{
+        {kX, problem.x.raw()}, {kWeights, problem.weights.raw()}, {kY, problem.y.raw()}};
     const Scratch workspace(stream, graph_.get_workspace_size_plan_at_index(engine));
     check(graph_.execute_plan_at_index(handle, addresses, workspace.data(), engine));
   }

@@ -41,7 +41,8 @@ struct Matrix {
     const int64_t stride = view.size(0) == 1 ? 0 : rows * columns;
     check(cublasLtMatrixLayoutInit(&layout, data_type(view.dtype()), rows, columns, rows));
     check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof(count)));
-    check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof(stride)));
+    check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
+                                           sizeof(stride)));
   }
 
   cublasOperation_t operation;
@@ -70,18 +71,21 @@ class Multiplication {
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                               CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
       prefer(operand, kAlignment);
     }
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
-    check(cublasLtMatmulAlgoGetHeuristic(handle, &operation_, &b_.layout, &a_.layout, &c_.layout, &c_.layout, &preference, 1, &best, &found));
+    check(cublasLtMatmulAlgoGetHeuristic(handle, &operation_, &b_.layout, &a_.layout, &c_.layout, &c_.layout,
+                                         &preference, 1, &best, &found));
     require(found > 0, "cuBLASLt has no algorithm for this product");
     return best;
   }
 
-  void run(cublasLtHandle_t handle, Stream stream, const Product& problem, const cublasLtMatmulHeuristicResult_t& choice) {
+  void run(cublasLtHandle_t handle, Stream stream, const Product& problem,
+           const cublasLtMatmulHeuristicResult_t& choice) {
     const float one = 1;
     const float zero = 0;
     const Scratch workspace(stream, static_cast<int64_t>(choice.workspaceSize));
@@ -110,7 +114,9 @@ void cublas_matmul(Stream stream, const Product& problem) {
   const cuda::DeviceScope scope(device);
   cublasLtHandle_t handle = handle_for(device);
   for (int64_t first = 0, batch = problem.c.size(0); first < batch; first += kMaxBatch) {
-    const auto part = [&](const View& view) { return view.size(0) == 1 ? view : view.slice(0, first, std::min(kMaxBatch, batch - first)); };
+    const auto part = [&](const View& view) {
+      return view.size(0) == 1 ? view : view.slice(0, first, std::min(kMaxBatch, batch - first));
+    };
     const Product piece{part(problem.c), part(problem.a), part(problem.b), problem.bias, problem.precision};
     Multiplication multiplication(piece);
     const auto choice = choices->get(piece.key() << device, [&] {

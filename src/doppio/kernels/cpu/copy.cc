@@ -60,12 +60,14 @@ Extent tile_extent(Extent plane, int64_t elements) {
   return {std::min(plane.columns, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(elements / rows)))), rows};
 }
 
+void prefetch(const std::byte* memory, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kLine) __builtin_prefetch(memory + i, 0, 2);
+}
+
 void prefetch_columns(const Patch& src, Extent extent) {
   const int64_t bytes = extent.rows * src.row_stride;
   if (bytes < kLine || src.column_stride <= bytes) return;  // one run, which the hardware follows
-  for (int64_t column = 0; column < extent.columns; ++column) {
-    for (int64_t i = 0; i < bytes; i += kLine) __builtin_prefetch(src.data + column * src.column_stride + i, 0, 2);
-  }
+  for (int64_t column = 0; column < extent.columns; ++column) prefetch(src.data + column * src.column_stride, bytes);
 }
 
 /// The destination runs along dimension 0 and the source along `across`: that plane is copied in tiles.
@@ -118,10 +120,14 @@ Stores stores_for(int64_t bytes) { return bytes >= kStreamingBytes ? Stores::Str
 
 void copy_range(const Loop& loop, DType to, DType from, int64_t begin, int64_t end, Stores stores) {
   const PatchCopier copier(loop, to, from, stores);
-  const bool buffered = to != from || (stores == Stores::Streaming && (loop.rank > 1 || !loop.is_dense(1)));
-  // Few bytes at a time between the cache and streaming stores keeps reads and writes of memory overlapped.
-  const int64_t limit = buffered || !loop.is_dense(0) || !loop.is_dense(1) ? copier.patch_elements() / 4 : INT64_MAX;
-  for_each_patch(loop, begin, end, limit, [&](const Patch* patches, Extent extent) { copier(patches[0], patches[1], extent); });
+  const bool one_run = loop.rank == 1 && loop.is_dense(0) && loop.is_dense(1);
+  const bool buffered = stores == Stores::Streaming ? !one_run || to != from : !one_run && to != from;
+  // Small pieces, with the source fetched ahead, keep memory reading while the streaming stores write.
+  const int64_t limit = buffered ? copier.patch_elements() / 8 : INT64_MAX;
+  for_each_patch(loop, begin, end, limit, [&](const Patch* patches, Extent extent) {
+    if (buffered && one_run) prefetch(patches[1].data + kPatchBytes / 8, extent.columns * loop.widths[1]);
+    copier(patches[0], patches[1], extent);
+  });
   if (stores == Stores::Streaming) finish_streaming();
 }
 

@@ -72,7 +72,8 @@ DOPPIO_VECTORIZED void run_rows(F body, int64_t begin, int64_t end) {
 
 template <class F>
 void for_each(Cpu, int64_t count, const F& body) {
-  parallel_for(count, detail::kItemsPerThread, [&](int64_t begin, int64_t end) { detail::run_indices(body, begin, end); });
+  parallel_for(count, detail::kItemsPerThread,
+               [&](int64_t begin, int64_t end) { detail::run_indices(body, begin, end); });
 }
 
 template <class F>

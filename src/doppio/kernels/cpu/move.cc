@@ -44,13 +44,14 @@ void move_elements(Patch dst, Patch src, Extent extent) {
     std::byte* to = dst.data + row * dst.row_stride;
     const std::byte* from = src.data + row * src.row_stride;
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < extent.columns; ++i) std::memcpy(to + i * dst.column_stride, from + i * src.column_stride, Width);
+    for (int64_t i = 0; i < extent.columns; ++i)
+      std::memcpy(to + i * dst.column_stride, from + i * src.column_stride, Width);
   }
 }
 
 /// Rows of Chunk bytes or more, in moves of that size. The last move of a row overlaps the one before.
 template <int Chunk>
-void move_short_rows(Patch dst, Patch src, int64_t bytes, int64_t rows) {
+DOPPIO_VECTORIZED void move_short_rows(Patch dst, Patch src, int64_t bytes, int64_t rows) {
   constexpr int kRowsAhead = 16;  // the hardware prefetches nothing across pages
   for (int64_t row = 0; row < rows; ++row, dst.data += dst.row_stride, src.data += src.row_stride) {
     __builtin_prefetch(src.data + kRowsAhead * src.row_stride);
@@ -65,8 +66,10 @@ void move_rows(const Patch& dst, const Patch& src, int64_t bytes, int64_t rows) 
   if (bytes < 4) return move_short_rows<2>(dst, src, bytes, rows);
   if (bytes < 8) return move_short_rows<4>(dst, src, bytes, rows);
   if (bytes < 16) return move_short_rows<8>(dst, src, bytes, rows);
-  if (bytes <= 256) return move_short_rows<16>(dst, src, bytes, rows);
-  for (int64_t row = 0; row < rows; ++row) std::memcpy(dst.data + row * dst.row_stride, src.data + row * src.row_stride, bytes);
+  if (bytes < 64) return move_short_rows<16>(dst, src, bytes, rows);
+  if (bytes <= 512) return move_short_rows<64>(dst, src, bytes, rows);
+  for (int64_t row = 0; row < rows; ++row)
+    std::memcpy(dst.data + row * dst.row_stride, src.data + row * src.row_stride, bytes);
 }
 
 /// Dense rows from a source whose elements are `Step` apart. With a constant step the loop becomes shuffles.

@@ -28,7 +28,9 @@ __device__ void load_tile(const TilePlan& plan, std::byte* tile, const std::byte
   };
   const auto place = [&](uint32_t packet) { return reinterpret_cast<T*>(tile + plan.swizzle(packet * sizeof(T))); };
   if constexpr (sizeof(T) >= 4) {
-    for (uint32_t i = threadIdx.x; i < packets; i += kBlockThreads) __pipeline_memcpy_async(place(i), source(i), sizeof(T));
+#pragma unroll 4
+    for (uint32_t i = threadIdx.x; i < packets; i += kBlockThreads)
+      __pipeline_memcpy_async(place(i), source(i), sizeof(T));
     __pipeline_commit();
     __pipeline_wait_prior(0);
   } else {
@@ -53,8 +55,10 @@ __global__ void __launch_bounds__(kBlockThreads) tile_kernel(const __grid_consta
   auto* src_rows = reinterpret_cast<int64_t*>(tile + layout.src_rows);
   auto* dst_rows = reinterpret_cast<int64_t*>(tile + layout.dst_rows);
   auto* dst_rows_shared = reinterpret_cast<uint16_t*>(tile + layout.dst_rows_shared);
-  for (uint32_t i = threadIdx.x; i < plan.src.rows.count; i += kBlockThreads) src_rows[i] = plan.src.rows.locate(i).global;
-  for (uint32_t i = threadIdx.x; i < plan.dst.columns.count; i += kBlockThreads) columns[i] = plan.dst.columns.locate(i).shared;
+  for (uint32_t i = threadIdx.x; i < plan.src.rows.count; i += kBlockThreads)
+    src_rows[i] = plan.src.rows.locate(i).global;
+  for (uint32_t i = threadIdx.x; i < plan.dst.columns.count; i += kBlockThreads)
+    columns[i] = plan.dst.columns.locate(i).shared;
   for (uint32_t i = threadIdx.x; i < plan.dst.rows.count; i += kBlockThreads) {
     const TileAxes::Offsets offsets = plan.dst.rows.locate(i);
     dst_rows[i] = offsets.global;
@@ -71,9 +75,12 @@ __global__ void __launch_bounds__(kBlockThreads) tile_kernel(const __grid_consta
       case 16: load_tile<uint4>(plan, tile, src, src_rows); break;
       case 8: load_tile<uint64_t>(plan, tile, src, src_rows); break;
       case 4: load_tile<uint32_t>(plan, tile, src, src_rows); break;
-      default: plan.src.packet_bytes == 2 ? load_tile<uint16_t>(plan, tile, src, src_rows) : load_tile<uint8_t>(plan, tile, src, src_rows);
+      default:
+        plan.src.packet_bytes == 2 ? load_tile<uint16_t>(plan, tile, src, src_rows)
+                                   : load_tile<uint8_t>(plan, tile, src, src_rows);
     }
     __syncthreads();
+#pragma unroll(Lanes >= 8 ? 1 : 4)
     for (uint32_t i = threadIdx.x; i < packets; i += kBlockThreads) {
       uint32_t row = i;
       const uint32_t column = plan.dst.packets_per_row.divide(row);
@@ -92,16 +99,16 @@ __global__ void __launch_bounds__(kBlockThreads) tile_kernel(const __grid_consta
 }  // namespace
 
 void copy_tiles(Cuda on, const TilePlan& plan) {
+  // A block per tile balances best, unless the tables are large enough to need several tiles to pay for them.
+  constexpr int64_t kTileBytesPerEntry = 16;
+  constexpr int64_t kResidentBlocks = 8;
+  const int64_t entries = plan.dst.columns.count + plan.dst.rows.count + plan.src.rows.count;
+  const int64_t filling = kResidentBlocks * cuda::multiprocessors(on.stream().device().index);
+  const int64_t blocks = std::max(plan.tiles / ceil_div(entries * kTileBytesPerEntry, plan.tile_bytes), filling);
+  const Grid grid{std::min<int64_t>(blocks, plan.tiles), kBlockThreads, SharedLayout(plan).end};
   dispatch_word(plan.width, [&]<class T>() {
     dispatch_word(plan.dst.packet_bytes, [&]<class Whole>() {
-      if constexpr (sizeof(Whole) >= sizeof(T)) {
-        const auto kernel = tile_kernel<T, sizeof(Whole) / sizeof(T)>;
-        const uint32_t shared_bytes = SharedLayout(plan).end;
-        int resident = 0;
-        cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, kBlockThreads, shared_bytes));
-        const int64_t blocks = int64_t{resident} * cuda::multiprocessors(on.stream().device().index);
-        start(on, {std::min<int64_t>(plan.tiles, blocks), kBlockThreads, shared_bytes}, kernel, plan);
-      }
+      if constexpr (sizeof(Whole) >= sizeof(T)) start(on, grid, tile_kernel<T, sizeof(Whole) / sizeof(T)>, plan);
     });
   });
 }

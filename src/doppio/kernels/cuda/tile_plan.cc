@@ -1,5 +1,6 @@
 #include "doppio/kernels/cuda/tile_plan.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <numeric>
 
@@ -14,7 +15,9 @@ constexpr int64_t kPacket = 16;
 constexpr int64_t kSector = 32;
 constexpr int64_t kMinElements = 8192;
 constexpr int64_t kLongRun = 256;
-constexpr int64_t kTileBytes = 20 * kKiB;
+constexpr int64_t kTileBytes = 24 * kKiB;
+/// What starting a row costs, as the bytes that could be moved meanwhile.
+constexpr int64_t kRowOverhead = 16;
 // These bound the offset tables, which share the block's memory with the tile.
 constexpr int64_t kMaxRows = 512;
 constexpr int64_t kMaxColumns = 4096;
@@ -47,8 +50,8 @@ class Planner {
       const int shorter = run(kSrc) < run(kDst) ? kSrc : kDst;
       grew = grow(shorter, budget) || grow(1 - shorter, budget);
     }
-    for (int i = 0; i < loop_.rank; ++i) extents_[i] = even_extent(i, extents_[i]);
-    if (!fits(kTileBytes) || extents_.product() * width_ < kKiB) return std::nullopt;
+    for (int i = 0; i < loop_.rank; ++i) refine(i, budget + budget / 4);
+    if (extents_.product() * width_ < kKiB) return std::nullopt;
     return describe();
   }
 
@@ -90,12 +93,26 @@ class Planner {
     return false;
   }
 
-  /// The smallest extent that needs no more tiles, so that the last overlaps little, and that keeps rows aligned.
-  int64_t even_extent(int i, int64_t extent) const {
+  /// Tries extents around the present one. Long rows suit memory, but the last tile repeats work unless they divide
+  /// evenly.
+  void refine(int i, int64_t budget) {
     const Loop::Dimension& dim = loop_.dims[i];
-    const int64_t least = ceil_div(dim.size, ceil_div(dim.size, extent));
-    const int64_t multiple = kSector / std::gcd(kSector, std::gcd(dim.strides[kDst], dim.strides[kSrc]));
-    return std::min(extent, round_up(least, multiple));
+    const int64_t start = extents_[i];
+    if (start == 1 || start == dim.size) return;
+    const int64_t unit = std::gcd(dim.strides[kDst], dim.strides[kSrc]);
+    const int64_t step = std::max(kPacket / std::gcd(kPacket, unit), start / 16);
+    const int64_t shortest_stride =
+        dim.strides[kSrc] == 0 ? dim.strides[kDst] : std::min(dim.strides[kDst], std::abs(dim.strides[kSrc]));
+    std::pair<double, int64_t> best{INFINITY, start};
+    for (int64_t extent = round_up(start / 2, step); extent < 2 * start + step; extent += step) {
+      extents_[i] = std::min(extent, dim.size);
+      const int64_t row = extents_[i] * shortest_stride;
+      const int64_t overhead = kRowOverhead * (row % kSector == 0 ? 1 : 2);
+      const double cost =
+          static_cast<double>(round_up(dim.size, extents_[i]) * (row + overhead)) / static_cast<double>(row);
+      if (cost < best.first && fits(budget)) best = {cost, extents_[i]};
+    }
+    extents_[i] = best.second;
   }
 
   TileSide describe_side(int operand, const Dims& order, const Dims& shared_strides) const {
@@ -166,7 +183,8 @@ class Planner {
     std::pair<int, uint32_t> best{kBanks + 1, 0};
     for (plan.swizzle_shift = 3; plan.swizzle_shift <= 10; ++plan.swizzle_shift) {
       uint64_t lines[kBanks] = {};  // per bank, a hashed set of the 128-byte lines that are read
-      for (const uint32_t offset : offsets) lines[plan.swizzle(offset) / 4 % kBanks] |= uint64_t{1} << offset / 128 % 61;
+      for (const uint32_t offset : offsets)
+        lines[plan.swizzle(offset) / 4 % kBanks] |= uint64_t{1} << offset / 128 % 61;
       int conflicts = 0;
       for (const uint64_t set : lines) conflicts = std::max(conflicts, std::popcount(set));
       best = std::min(best, {conflicts, plan.swizzle_shift});

@@ -8,7 +8,9 @@ struct Negative {
   static constexpr auto name = "Negative", doc = "-x.";
   using Takes = Numbers;
   template <class T>
-  DOPPIO_HD T operator()(T x) const { return static_cast<T>(-wrapping(x)); }
+  DOPPIO_HD T operator()(T x) const {
+    return static_cast<T>(-wrapping(x));
+  }
 };
 
 struct Add : kernels::Plus {
@@ -20,18 +22,23 @@ struct Sub {
   static constexpr auto name = "Sub", doc = "A - B, with broadcasting.";
   using Takes = Numbers;
   template <class T>
-  DOPPIO_HD T operator()(T a, T b) const { return static_cast<T>(wrapping(a) - wrapping(b)); }
+  DOPPIO_HD T operator()(T a, T b) const {
+    return static_cast<T>(wrapping(a) - wrapping(b));
+  }
 };
 
 struct Mul {
   static constexpr auto name = "Mul", doc = "A * B, with broadcasting.";
   using Takes = Numbers;
   template <class T>
-  DOPPIO_HD T operator()(T a, T b) const { return static_cast<T>(wrapping(a) * wrapping(b)); }
+  DOPPIO_HD T operator()(T a, T b) const {
+    return static_cast<T>(wrapping(a) * wrapping(b));
+  }
 };
 
 struct Div {
-  static constexpr auto name = "Div", doc = "A / B, with broadcasting. Integers round toward zero, and must not be divided by zero.";
+  static constexpr auto name = "Div",
+                        doc = "A / B, with broadcasting. Integers round toward zero, and must not be divided by zero.";
   using Takes = Numbers;
   kernels::Fault* fault;
   template <class T>

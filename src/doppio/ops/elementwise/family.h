@@ -28,7 +28,7 @@ void Elementwise<B>::add() const {
 #ifdef __CUDACC__
   ((ElementwiseKernel<F>::on_cuda = &ElementwiseKernel<F>::template run<B>), ...);
 #else
-  (registry.add<std::conditional_t<is_binary<F>, BinaryOperator<F>, UnaryOperator<F>>>(F::name), ...);
+  (registry.add<std::conditional_t<is_binary<F>, BinaryOperator<F>, UnaryOperator<F> > >(F::name), ...);
 #endif
 }
 

@@ -39,7 +39,9 @@ struct BinaryOperator : FunctorOperator<F> {
     broadcast.describe(s);
   }
   TensorType infer(const Tensor& a, const Tensor& b) const { return broadcast.result(a, b); }
-  void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& c) const { this->launch(ctx, c, a, broadcast.aligned(a, b)); }
+  void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& c) const {
+    this->launch(ctx, c, a, broadcast.aligned(a, b));
+  }
 };
 
 }  // namespace doppio::ops

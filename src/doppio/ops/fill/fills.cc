@@ -19,7 +19,8 @@ struct Filling {
     s.attribute("extra_shape", extra_shape, "sizes appended to the shape that the input gives").at_least(0);
     s.attribute("input_as_shape", input_as_shape, "the input holds the shape, instead of having it");
     require(s.input_count() == 0 || shape.empty(), "give the shape either as an attribute or through an input");
-    require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape), "extra_shape and input_as_shape need an input");
+    require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape),
+            "extra_shape and input_as_shape need an input");
     s.input("like").optional();
     input_as_shape ? s.on_host().of(Indices{}) : s.shape_only().of(AllTypes{});
     s.output("Y").of(DTypeSet(dtype.value));
@@ -37,7 +38,8 @@ View elements_of(const Argument& argument, DType if_empty) {
   const auto view = []<class T>(const T* data, size_t count) {
     return View(const_cast<T*>(data), dtype_of<T>, {static_cast<int64_t>(count)});
   };
-  return std::visit([&]<class T>(const T& value) {
+  return std::visit(
+      [&]<class T>(const T& value) {
         if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
           return view(&value, 1);
         } else if constexpr (requires { value.data(); }) {
@@ -71,7 +73,8 @@ struct ConstantFill : Filling {
   }
   void run(Context& ctx, const Tensor*, const Tensor* given, Tensor& y) const {
     if (given != nullptr) return ctx.copy(y, as_shape(*given, {}));
-    if (y.dtype() == DType::String) return ctx.copy(y, as_shape(elements_of(value != nullptr ? *value : std::string(), y.dtype()), {}));
+    if (y.dtype() == DType::String)
+      return ctx.copy(y, as_shape(elements_of(value != nullptr ? *value : std::string(), y.dtype()), {}));
     if (value == nullptr) return ctx.fill(y, 0);
     const View number = elements_of(*value, y.dtype());
     dispatch(Types<int64_t, float, double>{}, number.dtype(), [&]<class T>() { ctx.fill(y, *number.raw<T>()); });
@@ -90,13 +93,18 @@ struct GivenTensorFill : Filling {
     describe_shape(s);
     s.host_only(dtype.value == DType::String);
   }
-  View elements() const { return values != nullptr ? elements_of(*values, dtype.value) : View(nullptr, dtype.value, {0}); }
+  View elements() const {
+    return values != nullptr ? elements_of(*values, dtype.value) : View(nullptr, dtype.value, {0});
+  }
   TensorType infer(const Tensor* like) const {
     const TensorType type = Filling::infer(like);
-    require(checked_count(type.shape) == elements().count(), "there are {} values for shape {}", elements().count(), type.shape);
+    require(checked_count(type.shape) == elements().count(), "there are {} values for shape {}", elements().count(),
+            type.shape);
     return type;
   }
-  void run(Tensor& y) const { copy(y, Tensor::borrow(as_shape(elements(), y.shape()), Device::cpu(), nullptr, Access::Read)); }
+  void run(Tensor& y) const {
+    copy(y, Tensor::borrow(as_shape(elements(), y.shape()), Device::cpu(), nullptr, Access::Read));
+  }
 };
 
 using Distribution = RandomFillKernel::Distribution;
@@ -112,7 +120,9 @@ struct UniformFill : Filling {
     s.attribute("max", max, "the highest value");
     require(min <= max, "min must not be above max, got {} and {}", min, max);
   }
-  void run(Context& ctx, Tensor& y) const { ctx.launch(RandomFillKernel{y, Distribution::Uniform, min, max - min, ctx.random()}); }
+  void run(Context& ctx, Tensor& y) const {
+    ctx.launch(RandomFillKernel{y, Distribution::Uniform, min, max - min, ctx.random()});
+  }
 };
 
 struct GaussianFill : Filling {
@@ -125,7 +135,9 @@ struct GaussianFill : Filling {
     s.attribute("mean", mean, "the mean");
     s.attribute("std", deviation, "the standard deviation");
   }
-  void run(Context& ctx, Tensor& y) const { ctx.launch(RandomFillKernel{y, Distribution::Normal, mean, deviation, ctx.random()}); }
+  void run(Context& ctx, Tensor& y) const {
+    ctx.launch(RandomFillKernel{y, Distribution::Normal, mean, deviation, ctx.random()});
+  }
 };
 
 float root_of_share(float numerator, const View& y, int axis) {
@@ -133,7 +145,8 @@ float root_of_share(float numerator, const View& y, int axis) {
 }
 
 struct XavierFill : Filling {
-  static constexpr auto doc = "float32 values drawn uniformly within sqrt(3 / n) of 0, for n elements per index of axis 0.";
+  static constexpr auto doc =
+      "float32 values drawn uniformly within sqrt(3 / n) of 0, for n elements per index of axis 0.";
 
   void describe(Schema& s) { describe_shape(s); }
   static void run(Context& ctx, Tensor& y) {
@@ -143,10 +156,13 @@ struct XavierFill : Filling {
 };
 
 struct MSRAFill : Filling {
-  static constexpr auto doc = "float32 values drawn normally with deviation sqrt(2 / n), for n elements per index of axis 1.";
+  static constexpr auto doc =
+      "float32 values drawn normally with deviation sqrt(2 / n), for n elements per index of axis 1.";
 
   void describe(Schema& s) { describe_shape(s); }
-  static void run(Context& ctx, Tensor& y) { ctx.launch(RandomFillKernel{y, Distribution::Normal, 0, root_of_share(2, y, 1), ctx.random()}); }
+  static void run(Context& ctx, Tensor& y) {
+    ctx.launch(RandomFillKernel{y, Distribution::Normal, 0, root_of_share(2, y, 1), ctx.random()});
+  }
 };
 
 }  // namespace

@@ -13,7 +13,9 @@ struct Draw {
   bool normal;
   float offset, scale;
   Random random;
-  DOPPIO_HD void operator()(int64_t i) const { y[i] = offset + scale * (normal ? random.normal(i) : random.uniform(i)); }
+  DOPPIO_HD void operator()(int64_t i) const {
+    y[i] = offset + scale * (normal ? random.normal(i) : random.uniform(i));
+  }
 };
 
 }  // namespace

@@ -12,10 +12,13 @@ struct Gathering {
 
   void describe_gather(Schema& s) {
     s.input("data").weight().input("indices").of(Indices{}).output("Y");
-    s.attribute("match_outer", match_outer, "the indices start with the data's axes before the gathered one, and differ along them");
+    s.attribute("match_outer", match_outer,
+                "the indices start with the data's axes before the gathered one, and differ along them");
   }
 
-  Dims picks(const View& indices, int gathered) const { return match_outer ? indices.shape().from(gathered) : indices.shape(); }
+  Dims picks(const View& indices, int gathered) const {
+    return match_outer ? indices.shape().from(gathered) : indices.shape();
+  }
 
   TensorType infer(const Tensor& data, const Tensor& indices) const {
     const int a = data.axis(axis);
@@ -42,7 +45,8 @@ struct Gather : Gathering {
     describe_gather(s);
     s.attribute("axis", axis, "the axis to pick from");
     wrap_indices = axis == 0;
-    s.attribute("wrap_indices", wrap_indices, "let negative indices count from the end; off by default unless axis is 0");
+    s.attribute("wrap_indices", wrap_indices,
+                "let negative indices count from the end; off by default unless axis is 0");
   }
 };
 

@@ -38,7 +38,8 @@ void GatherKernel::operator()(B on) const {
     const int64_t width = row_bytes / static_cast<int64_t>(sizeof(T));
     dispatch(Indices{}, indices.dtype(), [&]<class Index>() {
       for_each_row(on, y.size(0) * y.size(1), width,
-                   GatherRow<T, Index>{y.raw<T>(), data.raw<T>(), indices.raw<Index>(), y.size(1), data.size(1), width, indices.size(0) == 1, wrap, fault});
+                   GatherRow<T, Index>{y.raw<T>(), data.raw<T>(), indices.raw<Index>(), y.size(1), data.size(1), width,
+                                       indices.size(0) == 1, wrap, fault});
     });
   };
   if constexpr (std::is_same_v<B, Cpu>) {

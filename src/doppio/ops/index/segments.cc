@@ -11,10 +11,19 @@ struct SparseLengthsSum {
       "16-bit data gives float32.";
 
   static void describe(Schema& s) {
-    s.takes(Floats{}).input("data").weight().input("indices").of(Indices{}).input("lengths").of(Indices{}).output("Y").of(Types<float, double>{});
+    s.takes(Floats{})
+        .input("data")
+        .weight()
+        .input("indices")
+        .of(Indices{})
+        .input("lengths")
+        .of(Indices{})
+        .output("Y")
+        .of(Types<float, double>{});
   }
   static TensorType infer(const Tensor& data, const Tensor& indices, const Tensor& lengths) {
-    require(data.rank() >= 1 && indices.rank() == 1 && lengths.rank() == 1, "the data needs rows, and the indices and lengths must be vectors");
+    require(data.rank() >= 1 && indices.rank() == 1 && lengths.rank() == 1,
+            "the data needs rows, and the indices and lengths must be vectors");
     require(lengths.count() > 0 || indices.count() == 0, "there are {} indices, but no lengths", indices.count());
     return {data.dtype() == DType::Float64 ? DType::Float64 : DType::Float32, data.shape().with(0, lengths.count())};
   }

@@ -43,7 +43,8 @@ void SparseLengthsSumKernel::operator()(B on) const {
   dispatch(Floats{}, data.dtype(), [&]<class T>() {
     dispatch(Indices{}, indices.dtype(), [&]<class Index>() {
       for_each_row(on, y.size(0), y.size(1),
-                   SumSegment<T, Index>{y.raw<Wide<T>>(), data.raw<T>(), indices.raw<Index>(), offsets.raw<int64_t>(), y.size(0), indices.count(), data.size(0), y.size(1), fault});
+                   SumSegment<T, Index>{y.raw<Wide<T>>(), data.raw<T>(), indices.raw<Index>(), offsets.raw<int64_t>(),
+                                        y.size(0), indices.count(), data.size(0), y.size(1), fault});
     });
   });
 }

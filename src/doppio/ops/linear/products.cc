@@ -20,7 +20,8 @@ void multiply(Context& ctx, const View& c, const View& a, const View& b, const V
 
 template <bool Transposed>
 struct FullyConnected {
-  static constexpr auto doc = Transposed ? "X W + b, for W of (inputs, outputs)." : "X W' + b, for W of (outputs, inputs).";
+  static constexpr auto doc =
+      Transposed ? "X W + b, for W of (inputs, outputs)." : "X W' + b, for W of (outputs, inputs).";
   int64_t axis = 1;
   int64_t axis_w = 1;
 
@@ -58,7 +59,15 @@ struct MatMul : Transposes {
   int64_t axis_b = 1;
 
   void describe(Schema& s) {
-    s.takes(dnn::ProductTypes{}).input("A").input("B").weight().input("like").optional().shape_only().of(AllTypes{}).output("Y");
+    s.takes(dnn::ProductTypes{})
+        .input("A")
+        .input("B")
+        .weight()
+        .input("like")
+        .optional()
+        .shape_only()
+        .of(AllTypes{})
+        .output("Y");
     s.attribute("axis_a", axis_a, "A is a matrix whose columns are the axes from this one on");
     s.attribute("axis_b", axis_b, "the same for B");
     describe_transposes(s);
@@ -68,7 +77,8 @@ struct MatMul : Transposes {
     const View right = as_matrix(b, axis_b, trans_b);
     require_conformable(left, right);
     const Dims shape{left.size(1), right.size(2)};
-    require(like == nullptr || like->count() == checked_count(shape), "the third input must have as many elements as the product, {}", shape);
+    require(like == nullptr || like->count() == checked_count(shape),
+            "the third input must have as many elements as the product, {}", shape);
     return {a.dtype(), like != nullptr ? like->shape() : shape};
   }
   void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& y) const {

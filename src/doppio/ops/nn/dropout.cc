@@ -21,7 +21,9 @@ struct Dropout {
   }
   static std::array<TensorType, 2> infer(const Tensor& x) { return {TensorType::like(x), {DType::Bool, x.shape()}}; }
   void run(Context& ctx, const Tensor& x, Tensor& y, Tensor* mask) const {
-    if (!is_test) return ctx.launch(DropoutKernel{y, mask != nullptr ? *mask : ctx.scratch(x.shape(), DType::Bool), x, ratio, ctx.random()});
+    if (!is_test)
+      return ctx.launch(
+          DropoutKernel{y, mask != nullptr ? *mask : ctx.scratch(x.shape(), DType::Bool), x, ratio, ctx.random()});
     y = x;
     if (mask != nullptr) ctx.fill(*mask, true);
   }

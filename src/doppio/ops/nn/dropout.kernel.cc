@@ -18,7 +18,9 @@ struct DrawMask {
 struct KeepScaled {
   float ratio;
   template <class T>
-  DOPPIO_HD T operator()(T x, bool keep) const { return keep ? x / (1 - T{ratio}) : 0; }
+  DOPPIO_HD T operator()(T x, bool keep) const {
+    return keep ? x / (1 - T{ratio}) : 0;
+  }
 };
 
 }  // namespace

@@ -39,31 +39,39 @@ struct SpatialBN {
     s.attribute("is_test", is_test, "normalise by the given statistics").required();
     s.attribute("epsilon", epsilon, "added to the variance");
     s.attribute("momentum", momentum, "the share of the running statistics that is kept");
-    s.attribute("num_batches", num_batches, "above 1, the statistics come from the last two inputs, summed over this many batches").at_least(1);
+    s.attribute("num_batches", num_batches,
+                "above 1, the statistics come from the last two inputs, summed over this many batches")
+        .at_least(1);
     order.describe(s);
-    require(epsilon > 0 && momentum >= 0 && momentum <= 1, "epsilon must be positive and momentum from 0 to 1, got {} and {}", epsilon, momentum);
+    require(epsilon > 0 && momentum >= 0 && momentum <= 1,
+            "epsilon must be positive and momentum from 0 to 1, got {} and {}", epsilon, momentum);
 
     s.takes(dnn::ProductTypes{}).input("X").strided().output("Y").in_place();
     for (const char* name : {"scale", "bias", "mean", "var"}) s.input(name).of(Types<float>{}).weight();
-    for (const char* name : {"sums", "square_sums"}) s.input(name).of(Types<float>{}).optional(is_test || num_batches == 1);
+    for (const char* name : {"sums", "square_sums"})
+      s.input(name).of(Types<float>{}).optional(is_test || num_batches == 1);
     if (is_test) return;
-    for (const char* name : {"running_mean", "running_var", "saved_mean", "saved_inv_std"}) s.output(name).of(Types<float>{});
+    for (const char* name : {"running_mean", "running_var", "saved_mean", "saved_inv_std"})
+      s.output(name).of(Types<float>{});
   }
 
   std::array<TensorType, 5> infer(const Tensor& x, Inputs vectors) const {
     const TensorType per_channel{DType::Float32, {order.channels_second<View>(x).size(1)}};
     for (const Tensor* vector : vectors) {
-      require(vector->count() == per_channel.shape[0], "the input has {} channels, but a parameter is {}", per_channel.shape[0], *vector);
+      require(vector->count() == per_channel.shape[0], "the input has {} channels, but a parameter is {}",
+              per_channel.shape[0], *vector);
     }
     return {TensorType::like(x), per_channel, per_channel, per_channel, per_channel};
   }
 
-  void run(Context& ctx, const Tensor& x, const Tensor& scale, const Tensor& bias, Inputs given, Tensor& y, Outputs statistics) const {
+  void run(Context& ctx, const Tensor& x, const Tensor& scale, const Tensor& bias, Inputs given, Tensor& y,
+           Outputs statistics) const {
     if (!is_test) measure(ctx, order.channels_second(x), given, statistics);
     if (x.count() == 0) return;
     const auto by_channel = [&](const View& image) { return order.channels_second(image).move_axis(1, -1); };
-    ctx.launch(NormalizeChannels{by_channel(y), by_channel(x), is_test ? *given[0] : statistics[2], is_test ? *given[1] : statistics[3],
-                                 scale, bias, ctx.scratch({2, scale.count()}, DType::Float32), epsilon});
+    ctx.launch(NormalizeChannels{by_channel(y), by_channel(x), is_test ? *given[0] : statistics[2],
+                                 is_test ? *given[1] : statistics[3], scale, bias,
+                                 ctx.scratch({2, scale.count()}, DType::Float32), epsilon});
     if (!is_test) ctx.launch(InverseDeviation{statistics[3], epsilon});
   }
 
@@ -72,15 +80,16 @@ struct SpatialBN {
     const Tensor& mean = statistics[2];
     const Tensor& variance = statistics[3];
     const Dims planes{x.size(0), x.size(1), x.shape().from(2).product()};
-    const int64_t count = planes[0] * planes[2];
+    const int64_t count = checked_mul(planes[0] * planes[2], num_batches);
     if (count == 0) {
       ctx.fill(mean, 0);
       ctx.fill(variance, 0);
     } else if (num_batches > 1) {
-      ctx.launch(MomentsFromSums{mean, variance, *given[2], *given[3], checked_mul(count, num_batches)});
+      ctx.launch(MomentsFromSums{mean, variance, *given[2], *given[3], count});
     } else {
       const std::optional<View> view = x.try_reshape(planes);
-      ctx.launch(ChannelMoments{mean, variance, view ? *view : as_shape(ctx.in_order(x, Dims::iota(x.rank())), planes)});
+      ctx.launch(
+          ChannelMoments{mean, variance, view ? *view : as_shape(ctx.in_order(x, Dims::iota(x.rank())), planes)});
     }
     const float share = count == 0 ? 0 : 1 - momentum;
     const float unbiased = static_cast<float>(count) / static_cast<float>(count - 1);
@@ -100,7 +109,14 @@ struct LRN {
   float bias = 1;
 
   void describe(Schema& s) {
-    s.takes(dnn::ProductTypes{}).input("X").strided().output("Y").in_place().output("scale").optional().of(Types<float>{});
+    s.takes(dnn::ProductTypes{})
+        .input("X")
+        .strided()
+        .output("Y")
+        .in_place()
+        .output("scale")
+        .optional()
+        .of(Types<float>{});
     s.attribute("size", size, "the odd number of channels in a window").required().at_least(1);
     s.attribute("alpha", alpha, "the weight of the mean square").required();
     s.attribute("beta", beta, "the exponent").required();
@@ -116,7 +132,8 @@ struct LRN {
   void run(Context& ctx, const Tensor& x, Tensor& y, Tensor* wanted) const {
     if (x.count() == 0) return;
     const View scale = wanted != nullptr ? *wanted : ctx.scratch(y.shape(), DType::Float32, y.axis_order());
-    ctx.launch(LocalResponse{order.channels_second<View>(y), order.channels_second(scale), order.channels_second<View>(x), size, alpha, beta, bias});
+    ctx.launch(LocalResponse{order.channels_second<View>(y), order.channels_second(scale),
+                             order.channels_second<View>(x), size, alpha, beta, bias});
   }
 };
 

@@ -110,7 +110,9 @@ struct DivideByPower {
 
 template <class B>
 void SoftmaxKernel::operator()(B on) const {
-  dispatch(Floats{}, x.dtype(), [&]<class T>() { for_each_row(on, x.size(0), x.size(1), SoftmaxRow<T>{y.raw<T>(), x.raw<T>(), x.size(1)}); });
+  dispatch(Floats{}, x.dtype(), [&]<class T>() {
+    for_each_row(on, x.size(0), x.size(1), SoftmaxRow<T>{y.raw<T>(), x.raw<T>(), x.size(1)});
+  });
 }
 template void SoftmaxKernel::operator()(Backend) const;
 
@@ -119,14 +121,17 @@ void ChannelMoments::operator()(B on) const {
   const Dims& strides = x.strides();
   dispatch(NarrowFloats{}, x.dtype(), [&]<class T>() {
     for_each_row(on, x.size(1), x.size(0) * x.size(2),
-                 MomentsOfChannel<T>{mean.raw<float>(), variance.raw<float>(), x.raw<T>(), x.size(0), x.size(2), strides[0], strides[1], strides[2]});
+                 MomentsOfChannel<T>{mean.raw<float>(), variance.raw<float>(), x.raw<T>(), x.size(0), x.size(2),
+                                     strides[0], strides[1], strides[2]});
   });
 }
 template void ChannelMoments::operator()(Backend) const;
 
 template <class B>
 void MomentsFromSums::operator()(B on) const {
-  for_each(on, mean.count(), MomentsFromSum{mean.raw<float>(), variance.raw<float>(), sum.raw<float>(), square_sum.raw<float>(), static_cast<float>(count)});
+  for_each(on, mean.count(),
+           MomentsFromSum{mean.raw<float>(), variance.raw<float>(), sum.raw<float>(), square_sum.raw<float>(),
+                          static_cast<float>(count)});
 }
 template void MomentsFromSums::operator()(Backend) const;
 
@@ -134,8 +139,11 @@ template <class B>
 void NormalizeChannels::operator()(B on) const {
   const View gain = factors.select(0, 0);
   const View offset = factors.select(0, 1);
-  for_each(on, gain.count(), ChannelFactors{gain.raw<float>(), offset.raw<float>(), mean.raw<float>(), variance.raw<float>(), scale.raw<float>(), bias.raw<float>(), epsilon});
-  dispatch(NarrowFloats{}, x.dtype(), [&]<class T>() { map<T, T, float, float>(on, MultiplyAdd{}, y, x, gain, offset); });
+  for_each(on, gain.count(),
+           ChannelFactors{gain.raw<float>(), offset.raw<float>(), mean.raw<float>(), variance.raw<float>(),
+                          scale.raw<float>(), bias.raw<float>(), epsilon});
+  dispatch(NarrowFloats{}, x.dtype(),
+           [&]<class T>() { map<T, T, float, float>(on, MultiplyAdd{}, y, x, gain, offset); });
 }
 template void NormalizeChannels::operator()(Backend) const;
 
@@ -160,7 +168,8 @@ void LocalResponse::operator()(B on) const {
     for (int64_t shift = -reach; shift <= reach; ++shift) {
       const int64_t count = channels - std::abs(shift);
       const View totals = scale.slice(1, std::max<int64_t>(-shift, 0), count);
-      map<float, float, T>(on, AddSquare{alpha / static_cast<float>(size)}, totals, totals, x.slice(1, std::max<int64_t>(shift, 0), count));
+      map<float, float, T>(on, AddSquare{alpha / static_cast<float>(size)}, totals, totals,
+                           x.slice(1, std::max<int64_t>(shift, 0), count));
     }
     map<T, T, float>(on, DivideByPower{beta}, y, x, scale);
   });

@@ -15,7 +15,8 @@ struct Pool {
     s.attribute("global_pooling", global, "one window over the whole image");
     order.describe(s);
     if (!global) window.describe(s);
-    require(global || window.has_kernel() || s.documenting(), "give kernel, kernels, kernel_h and kernel_w, or global_pooling");
+    require(global || window.has_kernel() || s.documenting(),
+            "give kernel, kernels, kernel_h and kernel_w, or global_pooling");
   }
 
   TensorType infer(const Tensor& input) const {

@@ -10,7 +10,8 @@ void WindowAttributes::Setting::describe(Schema& s, std::string_view plural, std
   s.attribute(singular, all, "the same for every axis");
   if (!s.has(side_names)) return;  // Caffe2 reads these only as a full set
   std::optional<int64_t>* side = sides;
-  for (const std::string_view name : side_names) s.attribute(name, *side++, "for two spatial axes, together with its siblings");
+  for (const std::string_view name : side_names)
+    s.attribute(name, *side++, "for two spatial axes, together with its siblings");
 }
 
 Dims WindowAttributes::Setting::values(std::string_view name, int count, int64_t least, int64_t absent) const {
@@ -30,12 +31,17 @@ Dims WindowAttributes::Setting::values(std::string_view name, int count, int64_t
 void WindowAttributes::describe(Schema& s) {
   kernel_.describe(s, "kernels", "kernel", {"kernel_h", "kernel_w"}, "the window's size on each spatial axis");
   stride_.describe(s, "strides", "stride", {"stride_h", "stride_w"}, "the step on each spatial axis, 1 if absent");
-  dilation_.describe(s, "dilations", "dilation", {"dilation_h", "dilation_w"}, "the spacing of the window's elements, 1 if absent");
-  pad_.describe(s, "pads", "pad", {"pad_t", "pad_l", "pad_b", "pad_r"}, "the padding before each spatial axis, then after each");
-  s.attribute("legacy_pad", legacy_pad_, "0: as given; 1: none; 2: enough for ceil(size / stride) outputs; 3: round the output's size up, as Caffe did");
+  dilation_.describe(s, "dilations", "dilation", {"dilation_h", "dilation_w"},
+                     "the spacing of the window's elements, 1 if absent");
+  pad_.describe(s, "pads", "pad", {"pad_t", "pad_l", "pad_b", "pad_r"},
+                "the padding before each spatial axis, then after each");
+  s.attribute(
+      "legacy_pad", legacy_pad_,
+      "0: as given; 1: none; 2: enough for ceil(size / stride) outputs; 3: round the output's size up, as Caffe did");
   require(legacy_pad_ >= kExplicit && legacy_pad_ <= kRoundUp, "legacy_pad must be 0 to 3, got {}", legacy_pad_);
   const bool padded = pad_.all || pad_.sides[0] || !pad_.list.empty();
-  require(!padded || (legacy_pad_ != kValid && legacy_pad_ != kSame), "legacy_pad={} sets the padding, so none may be given", legacy_pad_);
+  require(!padded || (legacy_pad_ != kValid && legacy_pad_ != kSame),
+          "legacy_pad={} sets the padding, so none may be given", legacy_pad_);
 }
 
 bool WindowAttributes::has_kernel() const { return kernel_.all || kernel_.sides[0] || !kernel_.list.empty(); }
@@ -43,8 +49,9 @@ bool WindowAttributes::has_kernel() const { return kernel_.all || kernel_.sides[
 WindowAttributes::Placed WindowAttributes::place(const Dims& image, const Dims& kernel) const {
   const int rank = image.size();
   const Dims pads = pad_.values("pads", 2 * rank, 0, 0);
-  dnn::Window window{has_kernel() ? kernel_.values("kernels", rank, 1, 0) : kernel, stride_.values("strides", rank, 1, 1),
-                     dilation_.values("dilations", rank, 1, 1), pads.first(rank), pads.from(rank)};
+  dnn::Window window{has_kernel() ? kernel_.values("kernels", rank, 1, 0) : kernel,
+                     stride_.values("strides", rank, 1, 1), dilation_.values("dilations", rank, 1, 1), pads.first(rank),
+                     pads.from(rank)};
   Dims output = image;
   for (int i = 0; i < rank; ++i) {
     const int64_t stride = window.stride[i];
@@ -61,15 +68,16 @@ WindowAttributes::Placed WindowAttributes::place(const Dims& image, const Dims& 
       if (before > 0 && steps * stride >= image[i] + before) --steps;  // the last window must start in the image
       after = steps < 0 ? before : steps * stride + reach - image[i] - before;
     }
-    require(window.kernel[i] > 0 && image[i] + before + after >= reach, "a window of {} does not fit an image of {} with padding {}",
-            window.kernel, image, pads);
+    require(window.kernel[i] > 0 && image[i] + before + after >= reach,
+            "a window of {} does not fit an image of {} with padding {}", window.kernel, image, pads);
     output[i] = (image[i] + before + after - reach) / stride + 1;
   }
   return {window, output};
 }
 
 Dims spatial_shape(const View& image) {
-  require(image.rank() >= 3 && image.rank() <= 5, "the input must have a batch axis, a channel axis and 1 to 3 spatial axes");
+  require(image.rank() >= 3 && image.rank() <= 5,
+          "the input must have a batch axis, a channel axis and 1 to 3 spatial axes");
   return image.shape().from(2);
 }
 

@@ -26,7 +26,8 @@ class WindowAttributes {
     std::optional<int64_t> all;
     std::optional<int64_t> sides[4];
 
-    void describe(Schema& s, std::string_view plural, std::string_view singular, std::initializer_list<std::string_view> side_names, std::string_view doc);
+    void describe(Schema& s, std::string_view plural, std::string_view singular,
+                  std::initializer_list<std::string_view> side_names, std::string_view doc);
     Dims values(std::string_view name, int count, int64_t least, int64_t absent) const;
   };
 

@@ -25,7 +25,9 @@ struct Transpose {
   static constexpr auto doc = "Permutes the axes.";
   std::vector<int64_t> axes;
 
-  void describe(Schema& s) { s.attribute("axes", axes, "the input's axis for each of the output's; reversed if absent"); }
+  void describe(Schema& s) {
+    s.attribute("axes", axes, "the input's axis for each of the output's; reversed if absent");
+  }
   View view_of(const View& x) const {
     Dims reversed = Dims::iota(x.rank());
     std::ranges::reverse(reversed);
@@ -63,7 +65,8 @@ struct ChannelShuffle {
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
     const View image = order.channels_second<View>(x);
     const int64_t each = image.size(1) / group;
-    ctx.copy(order.channels_second<View>(y).unflatten(1, {each, group}), image.unflatten(1, {group, each}).move_axis(1, 2));
+    ctx.copy(order.channels_second<View>(y).unflatten(1, {each, group}),
+             image.unflatten(1, {group, each}).move_axis(1, 2));
   }
 };
 

@@ -20,7 +20,8 @@ struct JoinAxis {
 };
 
 struct Concat : JoinAxis {
-  static constexpr auto doc = "Joins tensors along an axis. `split_info` gives their sizes on it, as int32 on the host.";
+  static constexpr auto doc =
+      "Joins tensors along an axis. `split_info` gives their sizes on it, as int32 on the host.";
 
   void describe(Schema& s) {
     s.input("parts").repeated().strided().output("Y").output("split_info").optional().on_host();
@@ -34,8 +35,9 @@ struct Concat : JoinAxis {
     const View first = piece(*parts[0], axis);
     int64_t total = 0;
     for (const Tensor* part : parts) {
-      require(part->rank() == parts[0]->rank() && piece(*part, axis).shape().with(axis, 0) == first.shape().with(axis, 0),
-              "{} and {} do not join on axis {}", *parts[0], *part, axis);
+      require(
+          part->rank() == parts[0]->rank() && piece(*part, axis).shape().with(axis, 0) == first.shape().with(axis, 0),
+          "{} and {} do not join on axis {}", *parts[0], *part, axis);
       total = checked_add(total, piece(*part, axis).size(axis));
     }
     return {TensorType::like(first, first.shape().with(axis, total)), {DType::Int32, {std::ssize(parts)}}};
@@ -78,7 +80,8 @@ struct Split : JoinAxis {
       types.push_back(add_axis ? TensorType{x.dtype(), x.shape().first(axis) + x.shape().from(axis + 1)}
                                : TensorType::like(x, x.shape().with(axis, size)));
     }
-    require(total == x.size(axis), "the {} parts cover {} of the {} indices on axis {}", count, total, x.size(axis), axis);
+    require(total == x.size(axis), "the {} parts cover {} of the {} indices on axis {}", count, total, x.size(axis),
+            axis);
     return types;
   }
 

@@ -14,8 +14,11 @@ struct Reshape {
 
   void describe(Schema& s) {
     s.input("X").output("Y").view().output("old_shape").optional().on_host();
-    s.attribute("shape", shape, "0 keeps the input's size on that axis, and one -1 takes what is left").at_least(-1).or_input();
-    require(s.documenting() || s.has({"shape"}) != (s.input_count() == 2), "give the shape either as an attribute or as the second input");
+    s.attribute("shape", shape, "0 keeps the input's size on that axis, and one -1 takes what is left")
+        .at_least(-1)
+        .or_input();
+    require(s.documenting() || s.has({"shape"}) != (s.input_count() == 2),
+            "give the shape either as an attribute or as the second input");
   }
   std::array<TensorType, 2> infer(const Tensor& x, const Tensor* given) const {
     Dims sizes(shape);

@@ -1,0 +1,59 @@
+"""Runs clang-tidy on each C++ file of the build whose inputs have changed since it last passed."""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build" / "out"
+PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "doppio", "tidy")
+
+
+def fingerprint(command: list[str]) -> str:
+    """Covers the checks, the tools' versions, and the project's files that the compiler reads."""
+    output = command.index("-o")
+    rule = subprocess.check_output([*command[:output], *command[output + 2 :], "-MM"], cwd=BUILD, text=True)
+    sources = [Path(BUILD, name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
+    digest = hashlib.sha256()
+    for path in [ROOT / ".clang-tidy", ROOT / "requirements-dev.txt", *sources]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def check(entry: dict[str, str]) -> bool:
+    mark = PASSED / fingerprint(shlex.split(entry["command"]))
+    if mark.exists():
+        return True
+    # clang has no omp.h of its own here, and cannot parse one attribute of GCC's.
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    flags = [f"-idirafter{gcc_headers}", "-D__malloc__(...)=", "-Wno-unknown-warning-option", "-Qunused-arguments"]
+    command = ["clang-tidy", "--quiet", "-p", str(BUILD), *(f"--extra-arg={flag}" for flag in flags), entry["file"]]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        mark.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    ours = [
+        entry
+        for entry in entries
+        if entry["file"].endswith(".cc") and ROOT / "build" not in Path(entry["file"]).parents
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = sum(pool.map(check, ours))
+    print(f"clang-tidy: {passed} of {len(ours)} files pass")
+    return 0 if passed == len(ours) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
