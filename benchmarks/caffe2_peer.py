@@ -1,30 +1,76 @@
-"""Runs a net in real Caffe2, which needs its own interpreter: once for each batch size read from standard input."""
+"""Real Caffe2, which needs its own interpreter. Run as a script, this is the process that a `Caffe2` object drives."""
+
+from __future__ import annotations
 
 import os
+import pickle
+import subprocess
 import sys
-from pathlib import Path
+from collections.abc import Callable
+from typing import IO, Any, cast
+
+from operator_cases import Case
 
 
-def main() -> None:
-    folder, input_name, threads = sys.argv[1:]
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = threads
+class Caffe2:
+    def __init__(self, python: str) -> None:
+        import doppio as dp
 
+        threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(dp.num_threads()))
+        self._process = subprocess.Popen([python, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads)
+
+    def __enter__(self) -> Caffe2:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+    def _ask(self, *request: object) -> Any:
+        requests = cast(IO[bytes], self._process.stdin)
+        pickle.dump(request, requests, protocol=4)
+        requests.flush()
+        return pickle.load(cast(IO[bytes], self._process.stdout))
+
+    def net(self, init: bytes, net: bytes, blobs: dict[str, Any], iterations: int = 1) -> Callable[[], object]:
+        # As plain data, because pickled arrays do not load in an older NumPy.
+        self._ask("load", init, net, {name: (array.tobytes(), array.dtype.name, array.shape) for name, array in blobs.items()})
+        return lambda: self._ask("run", iterations)
+
+    def serialize(self, operators: list[tuple[str, list[str], list[str], dict[str, Any]]]) -> bytes:
+        return cast(bytes, self._ask("serialize", operators))
+
+    def operator(self, case: Case) -> Callable[[], object]:
+        blobs = {f"in{i}": array for i, array in enumerate(case.inputs)}
+        outputs = [f"out{i}" for i in range(case.outputs)] if case.operator != "NanCheck" else ["in0"]
+        return self.net(b"", self.serialize([(case.operator, list(blobs), outputs, case.attributes)]), blobs)
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
     import numpy as np
     from caffe2.proto import caffe2_pb2
-    from caffe2.python import workspace
+    from caffe2.python import core, workspace
 
-    net = caffe2_pb2.NetDef.FromString(Path(folder, "predict_net.pb").read_bytes())
-    net.name = "peer"
-    workspace.RunNetOnce(Path(folder, "init_net.pb").read_bytes())
-    batch = None
-    for line in sys.stdin:
-        if int(line) != batch:
-            batch = int(line)
-            workspace.FeedBlob(input_name, np.random.default_rng().random((batch, 3, 224, 224), dtype=np.float32))
-            workspace.CreateNet(net, overwrite=True)
-        workspace.RunNet(net.name)
-        print("done", flush=True)
+    def load(init: bytes, serialized: bytes, blobs: dict[str, Any]) -> None:
+        workspace.ResetWorkspace()
+        workspace.RunNetOnce(init)
+        for name, (data, dtype, shape) in blobs.items():
+            workspace.FeedBlob(name, np.frombuffer(data, dtype).reshape(shape))
+        net = caffe2_pb2.NetDef.FromString(serialized)
+        net.name = "peer"
+        workspace.CreateNet(net)
+
+    def serialize(operators: list[Any]) -> Any:
+        built = [core.CreateOperator(kind, inputs, outputs, **arguments) for kind, inputs, outputs, arguments in operators]
+        return caffe2_pb2.NetDef(name="peer", op=built).SerializeToString()
+
+    actions: dict[str, Callable[..., object]] = {"load": load, "serialize": serialize, "run": lambda count: workspace.RunNet("peer", count)}
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        action, *arguments = pickle.load(sys.stdin.buffer)
+        pickle.dump(actions[action](*arguments), replies, protocol=4)
+        replies.flush()
 
 
 if __name__ == "__main__":
-    main()
+    serve()

@@ -1,14 +1,14 @@
 """ResNet-50 beside Caffe2 on the CPU, or beside eager PyTorch on a GPU."""
 
 import argparse
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import doppio as dp
+from caffe2_peer import Caffe2
 from timing import Work, race, report
 
 
@@ -18,32 +18,12 @@ def images(batch: int) -> Any:
 
 def against_caffe2(folder: Path, python: str) -> None:
     model = dp.load(folder / "predict_net.pb", folder / "init_net.pb")
-    command = [
-        python,
-        str(Path(__file__).with_name("caffe2_peer.py")),
-        str(folder),
-        model.inputs[0],
-        str(dp.num_threads()),
-    ]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as peer:
-
-        def caffe2(batch: int) -> Work:
-            def run() -> None:
-                print(batch, file=peer.stdin)
-                if not (peer.stdout and peer.stdout.readline()):
-                    sys.exit("Caffe2 failed")
-
-            return run
-
-        def ours(batch: int) -> Work:
-            inputs = {model.inputs[0]: images(batch)}
-            return lambda: model.run(inputs)
-
+    with Caffe2(python) as caffe2:
         for batch in (1, 8):
-            report(
-                f"fp32, batch {batch}, {dp.num_threads()} threads",
-                race({"doppio": ours(batch), "caffe2": caffe2(batch)}, seconds=4),
-            )
+            inputs = {model.inputs[0]: images(batch)}
+            peer = caffe2.net((folder / "init_net.pb").read_bytes(), (folder / "predict_net.pb").read_bytes(), inputs)
+            times = race({"doppio": partial(model.run, inputs), "caffe2": peer}, seconds=4)
+            report(f"fp32, batch {batch}, {dp.num_threads()} threads", times)
 
 
 def against_torch(folder: Path, precision: str, batch: int) -> None:

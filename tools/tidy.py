@@ -31,7 +31,7 @@ def check(entry: dict[str, str]) -> bool:
         return True
     # clang has no omp.h of its own here, and cannot parse one attribute of GCC's.
     gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
-    flags = [f"-idirafter{gcc_headers}", "-D__malloc__(...)=", "-Wno-unknown-warning-option", "-Qunused-arguments"]
+    flags = [f"-idirafter{gcc_headers}", "-D__malloc__(...)=", "-w"]
     command = ["clang-tidy", "--quiet", "-p", str(BUILD), *(f"--extra-arg={flag}" for flag in flags), entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:

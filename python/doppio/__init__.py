@@ -18,6 +18,7 @@ from doppio._core import (
     gpu_count,
     has_gpu,
     load,
+    load_library,
     load_tensors,
     memory_stats,
     num_threads,
@@ -28,6 +29,7 @@ from doppio._core import (
     zeros,
 )
 from doppio._nest import to
+from doppio._operator import operator
 from doppio._prefetch import prefetch
 
 __all__ = [
@@ -47,9 +49,11 @@ __all__ = [
     "gpu_count",
     "has_gpu",
     "load",
+    "load_library",
     "load_tensors",
     "memory_stats",
     "num_threads",
+    "operator",
     "ops",
     "prefetch",
     "save_tensors",

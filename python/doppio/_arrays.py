@@ -22,7 +22,10 @@ def through_numpy(value: object, writable: bool) -> Tensor:
         raise Error(f"not an array: {error}") from None
 
     if array.dtype.kind in "SUOT" and not writable:
-        return _core.strings(array.ravel().tolist(), array.shape)
+        items = array.ravel().tolist()
+        if others := [item for item in items if not isinstance(item, str | bytes)]:
+            raise Error(f"not an array of numbers or strings: it holds a {type(others[0]).__name__}")
+        return _core.strings(items, array.shape)
     if array.dtype.name == "bfloat16":
         return _core.reinterpret(through_numpy(array.view(np.uint16), writable), "bfloat16")
     _core.empty(0, array.dtype.name)  # refuses the dtypes that doppio lacks
@@ -47,6 +50,13 @@ def plain_argument(value: Any) -> object:
     if array.dtype.kind not in "biufSU":
         raise Error(f"expected a number, a string or a list of them, got {type(value).__name__}")
     return array.item() if array.ndim == 0 else array.ravel().tolist()
+
+
+def text_or_bytes(value: bytes) -> str | bytes:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value
 
 
 def foreign_stream(stream: Any, device: object) -> tuple[object, int]:

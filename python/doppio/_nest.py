@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import operator
 from collections import UserList, deque
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import lru_cache
@@ -28,6 +29,8 @@ def _mapped(nest: Any, change: Callable[[Any], Any]) -> Any:
         return change(nest)
     if isinstance(nest, tuple):
         items = _mapped_items(nest, change)
+        if all(map(operator.is_, items, nest)):
+            return nest
         return kind._make(items) if hasattr(kind, "_make") else kind(items)
     if isinstance(nest, list | deque | UserList):
         sequence = copy.copy(nest)
@@ -37,7 +40,7 @@ def _mapped(nest: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(nest, Mapping):
         values = dict(zip(nest, _mapped_items(nest.values(), change), strict=True))
         if not isinstance(nest, MutableMapping) or not (isinstance(nest, dict) or hasattr(nest, "__copy__")):
-            return kind(values)
+            return kind(values) if _holds_arrays(nest.values()) else nest
         mapping = copy.copy(nest)  # keeps what a subclass holds besides its items
         for key, value in values.items():
             mapping[key] = value
@@ -50,6 +53,14 @@ def _mapped(nest: Any, change: Callable[[Any], Any]) -> Any:
     return nest
 
 
+def _holds_arrays(items: Iterable[Any]) -> bool:
+    return bool(arrays_in(list(items)))
+
+
+def _is_numeric(array: Any) -> bool:
+    return not isinstance(array, np.ndarray) or array.dtype.kind in "biufc" or array.dtype.name == "bfloat16"
+
+
 def arrays_in(nest: object) -> list[Any]:
     arrays: list[Any] = []
     _mapped(nest, lambda array: arrays.append(array) or array)  # type: ignore[func-returns-value]
@@ -59,8 +70,9 @@ def arrays_in(nest: object) -> list[Any]:
 def move(nest: Any, device: object, dtype: object, non_blocking: bool, always_copy: bool) -> Any:
     if _is_array(nest.__class__):
         return _core.move_arrays([nest], device, dtype, False, non_blocking, always_copy)[0]
-    moved = iter(_core.move_arrays(arrays_in(nest), device, dtype, True, non_blocking, always_copy))
-    return _mapped(nest, lambda _: next(moved))
+    numeric = [array for array in arrays_in(nest) if _is_numeric(array)]
+    moved = iter(_core.move_arrays(numeric, device, dtype, True, non_blocking, always_copy))
+    return _mapped(nest, lambda array: next(moved) if _is_numeric(array) else array.copy() if always_copy else array)
 
 
 def to(nest: Any, device: object, dtype: object = None, non_blocking: bool = False) -> Any:
@@ -69,6 +81,6 @@ def to(nest: Any, device: object, dtype: object = None, non_blocking: bool = Fal
     Torch tensors give torch tensors, and other arrays give doppio's. Containers keep their types, and other values
     pass through. In a nest, `dtype` converts only the floating arrays. The sources may be changed on return.
     """
-    if type(nest) is np.ndarray and device is not None:
+    if type(nest) is np.ndarray:
         return _core.asarray(nest, dtype, device)  # the shortest way, for transfers that take microseconds
     return move(nest, device, dtype, non_blocking, False)

@@ -1,11 +1,10 @@
 """Moving the next batches while the consumer works on this one."""
 
-import atexit
 import contextlib
+import os
 import queue
 import sys
 import threading
-import weakref
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -90,24 +89,15 @@ class _Worker(threading.Thread):
         return _Arrival(moved, self._torch_stream.record_event() if tensors else None)
 
 
-_workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_workers() -> None:
-    """A daemon thread must not be inside the extension when the interpreter ends it."""
-    for worker in list(_workers):
-        if worker.is_alive():
-            worker.stop()
-
-
 def _consume(worker: _Worker) -> Generator[Any, None, None]:
-    _workers.add(worker)
+    process = os.getpid()
     worker.start()
     try:
         while (arrival := worker.arrivals.get()) is not None:
             worker.room.release()
             yield arrival.deliver()
+            if os.getpid() != process:
+                raise _core.Error("a prefetch cannot go on in a forked process, which lacks its thread")
     finally:
         if worker.is_alive() and worker is not threading.current_thread():
             worker.stop()

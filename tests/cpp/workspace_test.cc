@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "support.h"
 
 namespace doppio {
@@ -64,7 +66,7 @@ struct Repeat {
   static constexpr auto doc = "Stacks copies of the input.";
   int64_t times = 1;
 
-  void describe(Schema& s) { s.input("X").output("Y").attribute("times", times, "how many").at_least(0).or_input(); }
+  void describe(Schema& s) { s.any_device().input("X").output("Y").attribute("times", times, "how many").at_least(0).or_input(); }
   TensorType infer(const Tensor& x) const { return {x.dtype(), Dims{times} + x.shape()}; }
   static void run(Context& ctx, const Tensor& x, Tensor& y) { ctx.copy(y, x); }
 };
@@ -76,6 +78,70 @@ TEST(Registry, AnOperatorIsOneStruct) {
   EXPECT_EQ(call("Repeat", {x, Tensor::of<int64_t>({3})})[0].shape(), (Dims{3, 2}));
   EXPECT_THAT([&] { call("Repeat", {x, Tensor::of<int64_t>({-1})}); }, fails_with("at least 0, got -1"));
   EXPECT_THAT([] { operators().add<Repeat>("Repeat"); }, fails_with("already registered"));
+}
+
+/// Written for the host, with no thought of GPUs.
+struct CountCalls {
+  static constexpr auto doc = "Copies the input, and counts in the object that it is given.";
+
+  static void describe(Schema& s) { s.takes(Types<float>{}).input("X").input("calls").object().output("Y").output("count").on_host(); }
+  static std::array<TensorType, 2> infer(const Tensor& x) { return {{{x.dtype(), x.shape()}, {DType::Int32, {}}}}; }
+  static void run(Context& ctx, const Tensor& x, Tensor& y, Tensor& count) {
+    std::fill_n(y.raw<float>(), y.count(), *x.raw<float>());
+    require(*x.raw<float>() > 0, "not positive");
+    *count.raw<int32_t>() = ++ctx.input_blob(1).get<int32_t>();
+  }
+};
+
+TEST(Fallback, SharesObjectsAndPublishesOnTheNetsDevice) {
+  operators().add<CountCalls>("CountCalls");
+  for (const Device device : devices()) {
+    Workspace workspace;
+    workspace.set("x", Tensor::of<float>({2}).to(device));
+    const int32_t& calls = workspace.create("calls").emplace<int32_t>(0);
+    Net net(OperatorDef{"CountCalls", {"x", "calls"}, {"y", "count"}, {}, {device.type}}, workspace);
+    net.run();
+    workspace.set("x", Tensor::of<float>({-1}));
+    EXPECT_THAT([&] { net.run(); }, fails_with("not positive"));
+    EXPECT_EQ(calls, 1);
+    EXPECT_EQ(workspace.tensor("y").device(), device);
+    EXPECT_EQ(workspace.tensor("count").device(), Device::cpu());
+    EXPECT_THAT(workspace.tensor("y").to_vector<float>(), ElementsAre(2));
+  }
+}
+
+TEST(Net, EightThreadsRunningAtomicAppendLoseNoRow) {
+  constexpr int kThreads = 8;
+  constexpr int kRuns = 300;
+  for (const Device device : devices()) {
+    Workspace workspace;
+    Net(OperatorDef{"CreateMutex", {}, {"mutex"}}, workspace).run();
+    for (const char* name : {"a", "b"}) workspace.set(name, Tensor::empty({0}, DType::Int32));
+    std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
+    for (int32_t id = 0; id < kThreads; ++id) {
+      threads.emplace_back([&, id] {
+        const StreamScope stream(Stream::create(device));
+        Workspace own(&workspace);
+        own.set("row", Tensor::of<int32_t>({id}));
+        Net append(OperatorDef{"AtomicAppend", {"mutex", "a", "b", "row", "row"}, {"a", "b"}, {}, {device.type}}, own);
+        for (int run = 0; run < kRuns; ++run) append.run();
+      });
+    }
+    threads.clear();
+    const std::vector<int32_t> rows = workspace.tensor("a").to_vector<int32_t>();
+    EXPECT_EQ(rows, workspace.tensor("b").to_vector<int32_t>());
+    for (int32_t id = 0; id < kThreads; ++id) EXPECT_EQ(std::ranges::count(rows, id), kRuns);
+  }
+}
+
+TEST(Gradients, AreAppendedToANet) {
+  NetDef net{.operators = {{"Tile", {"x"}, {"y"}, {{"tiles", 3}, {"axis", 0}}}, {"Mul", {"y", "y"}, {"y"}}}};
+  const auto gradients = add_gradients(net, {{"y", ""}});
+  Workspace workspace;
+  workspace.set("x", Tensor::of<double>({1, 2}));
+  Net(net, workspace).run();
+  EXPECT_THAT(workspace.tensor(gradients.at("x").values).to_vector<double>(), ElementsAre(6, 12));
 }
 
 TEST(Model, RunsNetsBuiltInMemory) {

@@ -63,3 +63,27 @@ def lrn(x, size, alpha, beta, bias):
 
 def sparse_lengths_sum(data, indices, lengths):
     return np.stack([data[part].sum(0, dtype=np.float64) for part in np.split(indices, np.cumsum(lengths)[:-1])])
+
+
+def segments(data, lengths):
+    return np.split(data, np.cumsum(lengths)[:-1])
+
+
+def add_padding(data, lengths, start, end, before, after):
+    def rows(pad, count):
+        return np.broadcast_to(np.asarray(pad, data.dtype), (count, *data.shape[1:]))
+
+    parts = [part for segment in segments(data, lengths) for part in (rows(start, before), segment, rows(end, after))]
+    return np.concatenate(parts)
+
+
+def embedded(like, index, values):
+    result = np.zeros_like(like)
+    result[index] = values
+    return result
+
+
+def sparse_to_dense(indices, values, rows):
+    result = np.zeros((rows, *values.shape[indices.ndim :]), values.dtype)
+    np.add.at(result, indices, values)
+    return result

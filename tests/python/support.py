@@ -92,7 +92,19 @@ def _fields(number, values):
     return b"".join(field(number, value) for value in values)
 
 
+class Body:
+    """A net as an attribute, which like a protobuf message has SerializeToString."""
+
+    def __init__(self, *operators, inputs="", outputs=""):
+        self.serialized = net(*operators, inputs=inputs, outputs=outputs)
+
+    def SerializeToString(self):
+        return self.serialized
+
+
 def _argument(name, value):
+    if isinstance(value, Body):
+        return field(1, name) + field(8, value.serialized)
     if isinstance(value, list):
         return field(1, name) + b"".join(field({float: 5, int: 6}.get(type(item), 7), item) for item in value)
     return field(1, name) + field({float: 2, int: 3}.get(type(value), 4), value)

@@ -201,3 +201,24 @@ def test_a_child_forked_after_gpu_use_is_told_why_and_can_use_the_cpu():
     refusal, result = run_python(FORK + script).splitlines()
     assert "forked after its parent used the GPU" in refusal
     assert result == "2001.0"
+
+
+def test_doppio_orders_its_own_use_of_an_array_that_a_deferred_copy_fills():
+    target = dp.zeros(4, pinned=True).numpy()
+    keep_busy()
+    dp.copy(target, dp.full(4, 5, device="cuda"), non_blocking=True)
+    assert dp.to(target, "cuda", dtype="float16").tolist() == [5] * 4
+
+
+def test_the_interpreter_exits_while_daemon_threads_are_inside_doppio():
+    script = """
+        import threading, time, numpy as np, doppio as dp
+        def work():
+            while True:
+                dp.ops.Relu(np.ones(1 << 18, np.float32))
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+        print("done")
+    """
+    assert run_python(script) == "done\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAM
+from support import PROGRAM, run_python
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,7 +25,7 @@ def test_the_bundled_example_in_cpp():
 
 def test_the_operator_reference_is_current():
     assert (
-        runpy.run_path(str(ROOT / "tools/operator_reference.py"))["render"]()
+        run_python(f"import runpy; print(runpy.run_path({str(ROOT / 'tools/operator_reference.py')!r})['render'](), end='')")
         == (ROOT / "docs/operators.md").read_text()
     )
 

@@ -5,9 +5,11 @@ import pytest
 
 import doppio as dp
 from doppio.caffe2 import workspace
-from operator_examples import EXAMPLES
-from support import assert_close, assert_same, device_option, op
+from doppio.caffe2.gradients import with_gradients
+from operator_examples import EXAMPLES, TESTED_IN_NETS
+from support import assert_close, assert_same, device_option, net, op
 
+BUILT_IN = dir(dp.ops)  # read before any test registers its own
 CASES = [
     pytest.param(name, example, id=f"{name}-{i}")
     for name, examples in EXAMPLES.items()
@@ -21,16 +23,18 @@ def as_tuple(results):
 
 
 def place(array, device):
-    return dp.asarray(array) if array.dtype == object else dp.to(array, device)
+    return dp.asarray(array, device="cpu" if array.dtype == object else device)
 
 
 def run(name, example, inputs, device):
     """Also checks that `infer` predicts what `run` gives."""
     operator = getattr(dp.ops, name)
     results = as_tuple(operator(*inputs, device=device, **example.attributes))
-    assert operator.infer(*inputs, device=device, **example.attributes) == [
-        (result.dtype, result.shape) for result in results
-    ]
+    inferred = operator.infer(*inputs, device=device, **example.attributes)
+    for (dtype, shape), result in zip(inferred, results, strict=True):
+        bounded = name == "SampleAs"
+        assert (dtype, shape[bounded:]) == (result.dtype, result.shape[bounded:])
+        assert shape >= result.shape
     return [result.numpy() for result in results]
 
 
@@ -44,7 +48,7 @@ def assert_agree(results, expected, example):
 
 
 def test_every_operator_has_examples():
-    assert sorted(EXAMPLES) == dir(dp.ops)
+    assert sorted([*EXAMPLES, *TESTED_IN_NETS]) == BUILT_IN
 
 
 @every_example
@@ -107,3 +111,38 @@ def test_in_place_equals_out_of_place(name, example, device):
         outputs = [overwritten, *(f"out{i}" for i in range(1, len(expected)))]
         workspace.RunOperatorOnce(op(name, " ".join(inputs), " ".join(outputs), option, **attributes))
         assert_agree(workspace.FetchBlobs(outputs), expected, example)
+
+
+def differentiable(name, example):
+    small = all(array.size < 500 and array.dtype != np.float16 for array in example.inputs)
+    has_floats = any(array.dtype.kind == "f" for array in example.inputs)
+    blocks = name == "StopGradient" or name.endswith("Fill") or example.attributes.get("to") in (9, "string")
+    refused = (name == "Gather" and "axis" in example.attributes) or (name == "Tile" and not example.attributes)
+    return "Has a gradient" in getattr(dp.ops, name).__doc__ and small and has_floats and not blocks and not refused
+
+
+@pytest.mark.parametrize(("name", "example"), [case for case in CASES if differentiable(*case.values)])
+def test_gradient_matches_finite_differences(name, example, device):
+    rng = np.random.default_rng(0)
+    inputs = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in example.inputs]
+    results = run(name, example, inputs, "cpu")
+    weights = rng.uniform(-1, 1, results[0].shape)
+    names = [f"in{i}" for i in range(len(inputs))]
+    attributes = {key: value for key, value in example.attributes.items() if key != "outputs"}
+    forward = op(name, " ".join(names), " ".join(f"out{i}" for i in range(len(results))), **attributes)
+    both, gradients = with_gradients(net(forward, option=device_option(device)), {"out0": "weights"})
+    workspace.ResetWorkspace()
+    for blob, array in zip([*names, "weights"], [*inputs, weights.astype(results[0].dtype)], strict=True):
+        workspace.FeedBlob(blob, array)
+    workspace.RunNetOnce(both)
+
+    for i in (i for i, array in enumerate(inputs) if array.dtype.kind == "f"):
+        step = rng.uniform(-1e-6, 1e-6, inputs[i].shape)
+        ahead, behind = (run(name, example, [*inputs[:i], inputs[i] + way, *inputs[i + 1 :]], "cpu")[0] for way in (step, -step))
+        gradient = gradients.get(names[i])
+        if isinstance(gradient, tuple):
+            predicted = (workspace.FetchBlob(gradient[1]) * step[workspace.FetchBlob(gradient[0])]).sum()
+        else:
+            assert gradient is None or workspace.FetchBlob(gradient).shape == step.shape
+            predicted = 0 if gradient is None else (workspace.FetchBlob(gradient) * step).sum()
+        assert ((ahead - behind) * weights).sum() / 2 == pytest.approx(predicted, rel=1e-5, abs=1e-13)

@@ -159,3 +159,17 @@ def test_without_a_gpu_the_error_says_so():
     assert run_python(script, DOPPIO_SIMULATED_GPUS="0", CUDA_VISIBLE_DEVICES="").startswith("0 no GPU is available")
     with pytest.raises(dp.Error, match=f"there is no cuda:9: this process sees {2 if SIMULATED else dp.gpu_count()}"):
         dp.zeros(1, device="cuda:9")
+
+
+def test_copy_from_reuses_the_capacity(device):
+    tensor = dp.zeros((2, 4), device=device)
+    tensor.reserve(1000)
+    tensor.copy_from(np.ones((3, 4), np.float32))
+    assert (tensor.shape, tensor.capacity) == ((3, 4), 1000)
+
+
+@pytest.mark.usefixtures("limits")
+def test_pinned_memory_that_only_a_pending_copy_holds_is_reclaimed():
+    dp.set_memory_limits(pinned=held("pinned") + 6 * MIB)
+    dp.copy(dp.empty(MIB, device="cuda"), dp.zeros(MIB, pinned=True).numpy(), non_blocking=True)
+    assert dp.empty(MIB, pinned=True).pinned

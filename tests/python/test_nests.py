@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import os
 import threading
 import types
 
@@ -142,3 +143,15 @@ def test_the_interpreter_exits_with_a_prefetch_still_open():
         print(next(stream).shape)
     """
     assert run_python(script) == "(4194304,)\n"
+
+
+def test_what_is_not_numeric_passes_through_but_prefetch_copies_it():
+    others = {"objects": np.array([{}, None]), "dates": np.zeros(1, "M8[s]"), "environment": os.environ}
+    assert all(dp.to(others, "cuda")[key] is value for key, value in others.items())
+
+    def batches():
+        reused = np.array(["a"])
+        for reused[0] in "abc":
+            yield {"label": reused}
+
+    assert [batch["label"][0] for batch in list(dp.prefetch(batches(), "cuda"))] == ["a", "b", "c"]

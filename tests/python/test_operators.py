@@ -43,6 +43,27 @@ TABLE = floats(4, 2)
         ("SparseLengthsSum", [TABLE, np.int64([0, 2**40]), np.int32([2])], {}, f"index {2**40}"),
         ("SparseLengthsSum", [TABLE, np.int32([0, 1]), np.int32([1])], {}, "add up to 1, but there are 2"),
         ("SparseLengthsSum", [TABLE, np.int32([0, 1]), np.int32([-1, 1, 2])], {}, "length -1"),
+        ("Tile", [TABLE], {"tiles": -1, "axis": 0}, "at least 0, got -1"),
+        ("Tile", [TABLE, np.int64([2**62])], {"axis": 0}, "does not fit in 64 bits"),
+        ("Tile", [TABLE], {"tiles": 2**56, "axis": 0}, "too large"),
+        ("TileGradient", [TABLE], {"tiles": 0, "axis": 0}, "at least 1"),
+        ("Slice", [TABLE], {"starts": [3], "ends": [1]}, "no range of axis 0"),
+        ("SliceGradient", [TABLE, TABLE], {"starts": [1], "ends": [3]}, r"shape of the slice, \[2, 2\]"),
+        ("SampleAs", [TABLE, np.int32([1])], {}, "one label for each row"),
+        ("SampleAsGradient", [TABLE, np.int32([1, 1, 1, 0]), floats(2, 2)], {}, "3 labels are above zero, but dY has 2"),
+        ("SampleAsGradient", [TABLE, np.int32([1, 0, 0, 0]), floats(1, 3)], {}, "rows of dY"),
+        ("TTPad", [TABLE], {"scale": 0}, "at least 1"),
+        ("AddPadding", [TABLE, np.int32([1, 2])], {}, "add up to 3, but there are 4"),
+        ("AddPadding", [TABLE, np.int64([2**62, 2**62, 2**62, 2**62, 4])], {}, "out of range"),
+        ("AddPadding", [TABLE, np.int32([-2, 6])], {}, "out of range"),
+        ("RemovePadding", [TABLE, np.int32([1, 3])], {}, "length 1 is shorter than its padding of 2"),
+        ("GatherPadding", [TABLE, np.int32([4, 99])], {}, "length 99"),
+        ("SparseToDense", [np.int32([4]), floats(1, 2), TABLE], {}, "index 4"),
+        ("Append", [TABLE, counting(1, 2)], {}, "rows differ"),
+        ("LastNWindowCollector", [TABLE, np.int32(4), TABLE], {"num_to_collect": 4}, "4 is not the next place"),
+        ("NanCheck", [np.float16([1, -np.inf, np.nan])], {}, "element 1 is -inf"),
+        ("NanCheck", [np.where(counting(50000) % 20011 == 20010, np.nan, 0)], {}, "element 20010 is NaN"),
+        ("UniformFill", [], {"min": -3e38, "max": 3e38}, "cannot draw"),
         ("ConstantFill", [], {"shape": [2**40, 2**40]}, "too large"),
         ("ConstantFill", [], {"shape": [-1]}, "at least 0"),
         ("GivenTensorFill", [], {"shape": [2**40], "values": [1.0]}, "1 values for shape"),
@@ -108,3 +129,45 @@ def test_dropout_drops_its_share_and_scales_the_rest(device):
     y, mask = dp.ops.Dropout(dp.full(20000, 3, device=device), ratio=0.25, is_test=0, random_seed=1, outputs=2)
     assert mask.numpy().mean() == pytest.approx(0.75, abs=0.01)
     assert_same(y, np.where(mask.numpy(), np.float32(4), np.float32(0)))
+
+
+def test_a_view_of_a_moved_input_is_the_callers_own():
+    host = dp.zeros(4)
+    dp.ops.Reshape(host, shape=[2, 2], device="cuda")[...] = 7
+    assert dp.ops.Negative(host, device="cuda").tolist() == [0] * 4
+
+
+def test_a_list_of_window_sizes_wins_over_one_size():
+    assert dp.ops.MaxPool(IMAGE, kernel=2, kernels=[3, 4]).shape == (1, 3, 3, 2)
+
+
+def test_mean_keeps_full_precision(device):
+    assert dp.ops.Mean(*[np.float64([3])] * 3, device=device).tolist() == [3]
+
+
+def test_a_long_sum_stays_accurate(device):
+    total = dp.ops.TileGradient(dp.full(3_000_000, 0.1, device=device), tiles=3_000_000, axis=0)
+    assert total.item() == pytest.approx(300_000, rel=1e-5)
+
+
+def test_copies_across_put_their_result_where_they_say():
+    on_gpu = dp.ops.CopyCPUToGPU(TABLE)
+    results = [on_gpu, dp.ops.CopyGPUToCPU(on_gpu), dp.ops.EnsureCPUOutput(on_gpu), dp.ops.CopyFromCPUInput(TABLE)]
+    assert [result.device for result in results] == ["cuda:0", "cpu", "cpu", "cpu"]
+
+
+def test_tile_and_slice_past_four_billion_elements(device):
+    row = np.zeros(2**31 + 8, np.uint8)
+    row[[0, -1]] = 1, 2
+    tiled = dp.ops.Tile(row, tiles=2, axis=0, device=device)
+    del row
+    tail = dp.ops.Slice(tiled, starts=[7], ends=[-1])
+    assert tail.shape == (2**32 + 9,)
+    assert [tail[2**31 : 2**31 + 3].tolist(), tail[-2:].tolist()] == [[2, 1, 0], [0, 2]]
+    del tiled, tail
+    dp.empty_cache()
+
+
+def test_print(capfd):
+    dp.ops.Print(counting(2, 3), limit=4)
+    assert capfd.readouterr().err == "int32[2, 3]: 0, 1, 2, 3, ...\n"

@@ -19,6 +19,7 @@ def test_host_tensors_are_shared_and_converted():
     assert dp.to(source, "cpu") is source
     converted = dp.to({"x": source}, "cpu", dtype=torch.bfloat16)["x"]
     assert converted.is_contiguous(memory_format=torch.channels_last)
+    assert dp.to(source[:, :, ::2], "cpu", "float16").is_contiguous(memory_format=torch.channels_last)
     assert torch.equal(converted, source.bfloat16())
     assert torch.equal(torch.from_dlpack(dp.asarray(converted)[::-1]), converted.flip(0))
 

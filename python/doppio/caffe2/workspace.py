@@ -4,16 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from doppio import _core
+from doppio.caffe2._messages import serialized
 
 _workspace = _core.Workspace()
-
-
-def _serialized(message: Any) -> bytes:
-    if isinstance(message, bytes | bytearray | memoryview):
-        return bytes(message)
-    if not hasattr(message, "SerializeToString"):
-        raise _core.Error(f"expected serialized bytes or a protobuf message, got {type(message).__name__}")
-    return bytes(message.SerializeToString())
 
 
 def _name(name: object) -> str:
@@ -24,7 +17,7 @@ def _net_name(net: Any) -> str:
     """RunNet takes a name, or the net itself."""
     if isinstance(net, str) or (isinstance(net, bytes) and not net.startswith(b"\n")):
         return _name(net)
-    return _core.net_name(_serialized(net))
+    return _core.net_name(serialized(net))
 
 
 def ResetWorkspace() -> bool:
@@ -36,7 +29,7 @@ def ResetWorkspace() -> bool:
 
 def FeedBlob(name: object, arr: object, device_option: object = None) -> bool:
     """Stores a copy of an array, on the host unless `device_option` names a GPU."""
-    _workspace.feed(_name(name), arr, b"" if device_option is None else _serialized(device_option))
+    _workspace.feed(_name(name), arr, b"" if device_option is None else serialized(device_option))
     return True
 
 
@@ -58,12 +51,12 @@ def Blobs() -> list[str]:
 
 
 def RunOperatorOnce(operator: object) -> bool:
-    _workspace.run_operator_once(_serialized(operator))
+    _workspace.run_operator_once(serialized(operator))
     return True
 
 
 def RunNetOnce(net: object) -> bool:
-    _workspace.run_net_once(_serialized(net))
+    _workspace.run_net_once(serialized(net))
     return True
 
 
@@ -71,7 +64,7 @@ def CreateNet(net: object, overwrite: bool = False, input_blobs: Iterable[object
     """Builds a net for RunNet. The blobs that it reads must exist, or be listed in `input_blobs`."""
     for name in input_blobs or ():
         _workspace.create_blob(_name(name))
-    _workspace.create_net(_serialized(net), overwrite)
+    _workspace.create_net(serialized(net), overwrite)
     return True
 
 

@@ -78,6 +78,7 @@ DOPPIO_HD inline Float16 to_float16(float value) {
 template <class T>
 DOPPIO_HD float round_to_odd(T value) {
   if constexpr (std::is_same_v<T, int64_t>) {
+    if (value > -(1 << 24) && value < (1 << 24)) return static_cast<float>(static_cast<int32_t>(value));
     const bool exact = value > -(int64_t{1} << 53) && value < (int64_t{1} << 53);
     const int64_t sticky = (value & 0x7ff) != 0 ? 0x800 : 0;
     return round_to_odd(static_cast<double>(exact ? value : (value & ~int64_t{0x7ff}) | sticky));
@@ -98,9 +99,19 @@ DOPPIO_HD To saturate(From value) {
   constexpr To kMax = std::numeric_limits<To>::max();
   constexpr auto kLowest = static_cast<From>(std::numeric_limits<To>::min());
   constexpr From kPastMax = static_cast<From>(To{kMax / 2 + 1}) * 2;
-  const From raised = value < kLowest ? kLowest : value;
-  const From in_range = value < kPastMax ? raised : From{0};
-  return value >= kPastMax ? kMax : static_cast<To>(in_range);
+  if constexpr (sizeof(To) == sizeof(int64_t)) {
+    // Most processors convert these one by one, so the common case comes first.
+    if (__builtin_fabs(value) < kPastMax) [[likely]] return static_cast<To>(value);
+    return value > 0 ? kMax : value < 0 ? std::numeric_limits<To>::min() : 0;
+  } else if constexpr (sizeof(To) < sizeof(int32_t)) {
+    const From raised = value > kLowest ? value : kLowest;
+    const From clamped = raised < kMax ? raised : kMax;
+    return static_cast<To>(static_cast<int32_t>(kLowest == 0 || value == value ? clamped : 0));
+  } else {
+    const From raised = value < kLowest ? kLowest : value;
+    const From in_range = value < kPastMax ? raised : From{0};
+    return value >= kPastMax ? kMax : static_cast<To>(in_range);
+  }
 }
 
 }  // namespace detail

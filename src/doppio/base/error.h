@@ -16,7 +16,9 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
-/// Rethrows the exception being handled as an Error or OutOfMemory that reads "`place`: message`detail`".
-[[noreturn]] void rethrow_at(std::string_view place, std::string_view detail = {});
+/// These rethrow the exception being handled as an Error or OutOfMemory, with "`place`: " before its message or
+/// `detail` after it. What is no std::exception passes unchanged.
+[[noreturn]] void rethrow_at(std::string_view place);
+[[noreturn]] void rethrow_with(std::string_view detail);
 
 }  // namespace doppio

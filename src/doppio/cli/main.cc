@@ -4,6 +4,7 @@
 #include "doppio/base/config.h"
 #include "doppio/base/parallel.h"
 #include "doppio/cli/commands.h"
+#include "doppio/ops/plugin.h"
 
 namespace doppio::cli {
 namespace {
@@ -45,7 +46,13 @@ int dispatch_command(int argc, char** argv) {
 
   app.add_subcommand("devices", "Show the hardware, and measure its copy rates");
 
+  std::vector<std::string> plugins;
+  for (CLI::App* command : {&run_command, &inspect_command, &ops_command}) {
+    command->add_option("--plugin", plugins, "A shared library of operators; repeatable")->type_name("FILE")->allow_extra_args(false);
+  }
+
   CLI11_PARSE(app, argc, argv);
+  for (const std::string& path : plugins) load_library(path);
   if (run_command) return run(options);
   if (inspect_command) return inspect(options);
   return ops_command ? list_operators(name) : list_devices();

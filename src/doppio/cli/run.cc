@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <cmath>
 
 #include "doppio/cli/commands.h"
 #include "doppio/doppio.h"
 #include "doppio/exec/inspect.h"
+#include "doppio/tensor/describe.h"
 
 namespace doppio::cli {
 namespace {
@@ -26,15 +26,12 @@ NamedTensors read_input(const std::string& argument, const Model& model) {
 }
 
 std::string summary(const Tensor& tensor) {
-  constexpr size_t kShown = 8;
-  if (tensor.dtype() == DType::String) return joined(tensor.to_vector<std::string>(), kShown);
-  if (!is_floating(tensor.dtype())) return joined(tensor.to_vector<int64_t>(), kShown);
+  constexpr int64_t kShown = 8;
+  std::string first = first_elements(tensor, kShown);
+  if (!is_floating(tensor.dtype()) || tensor.count() <= kShown) return first;
   const std::vector<double> values = tensor.to_vector<double>();
-  std::vector<std::string> first;
-  for (size_t i = 0; i < std::min(values.size(), kShown); ++i) first.push_back(text("{:.6g}", values[i]));
-  if (values.size() <= kShown) return joined(first);
   const auto largest = std::ranges::max_element(values);
-  return text("{}, ...; largest {:.6g} at flat index {}", joined(first), *largest, largest - values.begin());
+  return text("{}; largest {:g} at flat index {}", first, *largest, largest - values.begin());
 }
 
 }  // namespace

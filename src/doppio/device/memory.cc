@@ -5,6 +5,7 @@
 #include <atomic>
 #include <list>
 
+#include "doppio/base/error.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/cpu/host.h"
 #include "doppio/device/sim/driver.h"
@@ -95,8 +96,26 @@ CachingAllocator& staging_memory() {
   return *pool;
 }
 
+Block allocate_reclaiming(CachingAllocator& pool, int64_t bytes, Stream stream) {
+  try {
+    return pool.allocate(bytes, stream);
+  } catch (const OutOfMemory&) {
+    if (!loans().any) throw;
+  }
+  Events uses;
+  {
+    const std::scoped_lock lock(loans().mutex);
+    for (const auto& [events, owner] : loans().waiting) {
+      for (const Event event : events) uses.add(event);
+    }
+  }
+  uses.wait();
+  release_finished();
+  return pool.allocate(bytes, stream);
+}
+
 Block allocate_on(Stream stream, int64_t bytes) {
-  Block block = memory_of(stream.device()).allocate(bytes, stream);
+  Block block = allocate_reclaiming(memory_of(stream.device()), bytes, stream);
   if (!stream.is_host() && gpus_are_simulated()) {
     sim::poison(stream.device().index, stream.native(), block.data, bytes);
     block.uses.add(stream.mark());

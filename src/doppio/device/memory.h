@@ -16,6 +16,8 @@ CachingAllocator& pinned_memory();
 /// The pinned chunks that transfers pass through. They have their own pool, so that no limit can stop a transfer.
 CachingAllocator& staging_memory();
 
+/// If the pool is full, waits for the work on foreign arrays, which may be all that holds its memory, and tries again.
+Block allocate_reclaiming(CachingAllocator& pool, int64_t bytes, Stream stream);
 /// From `memory_of(stream.device())`. On a simulated GPU the block is poisoned.
 Block allocate_on(Stream stream, int64_t bytes);
 /// Frees a block that the work queued on `stream` so far may use.

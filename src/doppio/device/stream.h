@@ -23,6 +23,8 @@ class Event {
   void wait() const;
 
   bool is_on(Stream stream) const;
+  /// Whether it is on the same stream as the other, and not later.
+  bool precedes(Event other) const { return timeline_ == other.timeline_ && sequence_ <= other.sequence_; }
   /// Makes a fork wait for this event, so that no child inherits host memory that is half written.
   void finish_before_fork() const;
 

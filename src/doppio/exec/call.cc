@@ -3,61 +3,90 @@
 #include "doppio/exec/step.h"
 
 namespace doppio {
-namespace {
 
-constexpr size_t kMaxOutputs = size_t{1} << 20;
+struct Callable::State {
+  State(OperatorDef op, const CallOptions& options)
+      : definition(std::move(op)),
+        step(definition, {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false}),
+        blobs(definition.inputs.size() + step.output_count()) {
+    const Schema& schema = step.op().schema();
+    const std::vector<std::string> unread = schema.unread_arguments();
+    if (!unread.empty()) fail("it has no attribute {}, or does not read it beside the others", joined(unread));
+    for (const Body* body : schema.bodies()) {
+      require(body->scoping == Body::Nested, "it works on blobs by name, so it runs only in a net");
+    }
+    step.prepare(nothing_outside);
+    for (size_t i = 0; i < blobs.size(); ++i) (i < definition.inputs.size() ? binding.inputs : binding.outputs).push_back(&blobs[i]);
+  }
 
-Device device_for(const std::vector<Tensor>& inputs, const CallOptions& options) {
-  const auto on_gpu = std::ranges::find_if(inputs, [](const Tensor& input) { return input.device().is_gpu(); });
-  return options.device.value_or(on_gpu != inputs.end() ? on_gpu->device() : Device::cpu());
-}
+  template <class Use>
+  auto with(std::span<const Blob> inputs, const Use& use) {
+    const auto clear = [](State* state) {
+      for (Blob& blob : state->blobs) blob.clear();
+    };
+    const std::unique_ptr<State, decltype(clear)> cleared(this);
+    try {
+      require(inputs.size() == binding.inputs.size(), "it was built for {} inputs, got {}", binding.inputs.size(), inputs.size());
+      std::ranges::copy(inputs, blobs.begin());
+      return use();
+    } catch (const std::exception&) {
+      rethrow_at(definition.type);
+    }
+  }
 
-template <class Use>
-auto with_step(std::string type, std::vector<Tensor> inputs, Arguments arguments, const CallOptions& options,
-               const Use& use) {
-  require(options.outputs.value_or(1) - 1 < kMaxOutputs, "{}: outputs must be from 1 to {}", type, kMaxOutputs);
-  const OperatorDef definition{std::move(type),
-                               std::vector<std::string>(inputs.size()),
-                               std::vector<std::string>(options.outputs.value_or(0)),
-                               std::move(arguments),
-                               {}};
+  OperatorDef definition;
+  Workspace nothing_outside;
+  Step step;
   std::vector<Blob> blobs;
   Binding binding;
+};
+
+Callable::Callable(std::string type, size_t inputs, Arguments arguments, const CallOptions& options) {
+  constexpr size_t kMaxOutputs = size_t{1} << 20;
   try {
-    Step step(definition, {device_for(inputs, options)}, options.random_seed, 0);
-    const std::vector<std::string> unread = step.op().schema().unread_arguments();
-    if (!unread.empty()) fail("it has no attribute {}, or does not read it beside the others", joined(unread));
-    blobs.resize(inputs.size() + step.output_count());
-    for (size_t i = 0; i < blobs.size(); ++i) {
-      (i < inputs.size() ? binding.inputs : binding.outputs).push_back(&blobs[i]);
-      if (i < inputs.size()) blobs[i].set(std::move(inputs[i]));
-    }
-    return use(step, binding);
+    require(options.outputs.value_or(1) - 1 < kMaxOutputs, "outputs must be from 1 to {}", kMaxOutputs);
+    const std::vector<std::string> unnamed_outputs(options.outputs.value_or(0));
+    state_ = std::make_unique<State>(OperatorDef{type, std::vector<std::string>(inputs), unnamed_outputs, std::move(arguments)}, options);
   } catch (const std::exception&) {
-    rethrow_at(definition.type, describe_inputs(definition, binding));
+    rethrow_at(type);
   }
 }
 
-}  // namespace
+Callable::~Callable() = default;
 
-std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments,
-                         const CallOptions& options) {
+std::vector<Blob> Callable::run(std::span<const Blob> inputs) {
   release_finished();
-  return with_step(std::move(type), std::move(inputs), std::move(arguments), options,
-                   [](Step& step, const Binding& binding) {
-                     step.run(binding);
-                     if (step.may_have_fault()) step.raise_fault();
-                     std::vector<Tensor> outputs;
-                     outputs.reserve(binding.outputs.size());
-                     for (const Blob* blob : binding.outputs) outputs.push_back(blob->tensor());
-                     return outputs;
-                   });
+  return state_->with(inputs, [&] {
+    state_->step.run(state_->binding);
+    if (state_->step.may_have_fault()) state_->step.raise_fault();
+    std::vector<Blob> outputs;
+    outputs.reserve(state_->binding.outputs.size());
+    for (Blob* output : state_->binding.outputs) {
+      if (output->holds_tensor()) output->tensor();  // brings a fallback's result to the device
+      outputs.push_back(std::move(*output));
+    }
+    return outputs;
+  });
 }
 
-std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments,
-                                   const CallOptions& options) {
-  return with_step(std::move(type), std::move(inputs), std::move(arguments), options,
-                   [](Step& step, const Binding& binding) { return step.infer(binding); });
+std::vector<TensorType> Callable::infer(std::span<const Blob> inputs) {
+  return state_->with(inputs, [&] { return state_->step.infer(state_->binding); });
+}
+
+Device default_device(std::string_view type, std::span<const Blob> inputs) {
+  for (const Blob& input : inputs) {
+    if (input.holds_tensor() && input.stored_tensor().device().is_gpu()) return input.stored_tensor().device();
+  }
+  return type == "CopyCPUToGPU" ? Device::cuda() : Device::cpu();
+}
+
+std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments, const CallOptions& options) {
+  const std::vector<Blob> blobs(inputs.begin(), inputs.end());
+  CallOptions placed = options;
+  if (!placed.device) placed.device = default_device(type, blobs);
+  std::vector<Tensor> outputs;
+  for (const Blob& output : Callable(std::move(type), blobs.size(), std::move(arguments), placed).run(blobs)) outputs.push_back(output.tensor());
+  return outputs;
 }
 
 }  // namespace doppio

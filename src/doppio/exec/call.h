@@ -14,11 +14,26 @@ struct CallOptions {
 };
 
 /// An argument that the operator does not read is an error.
-std::vector<Tensor> call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {},
-                         const CallOptions& options = {});
+std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments = {}, const CallOptions& options = {});
 
-/// The types of what `call` would return.
-std::vector<TensorType> infer_call(std::string type, std::vector<Tensor> inputs, Arguments arguments = {},
-                                   const CallOptions& options = {});
+/// An operator that is built once and called many times, on inputs that may also be objects such as a mutex.
+/// One thread at a time may use it.
+class Callable {
+ public:
+  /// `options.device` must be set.
+  Callable(std::string type, size_t inputs, Arguments arguments, const CallOptions& options);
+  ~Callable();
+
+  std::vector<Blob> run(std::span<const Blob> inputs);
+  /// The types of what `run` would return, or their bounds where the size depends on the data.
+  std::vector<TensorType> infer(std::span<const Blob> inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Where a call runs when its options do not say.
+Device default_device(std::string_view type, std::span<const Blob> inputs);
 
 }  // namespace doppio

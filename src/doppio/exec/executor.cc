@@ -2,42 +2,57 @@
 
 namespace doppio {
 
-const Step& Executor::add(size_t position, Target target, Binding blobs) {
+const Step& Executor::add(size_t position, Binding blobs, Workspace* workspace) {
   const OperatorDef& definition = net_->operators[position];
+  const Device device = around_.target.device;
+  const DeviceOption option = definition.device_option.over(net_->device_option).over({device.type, device.index, around_.random_seed});
+  const Step::Placement placement{{around_.binding ? device : option.device(), around_.target.precision}, around_.binding, option.random_seed,
+                                  around_.position + static_cast<uint32_t>(position)};
   try {
-    Step step(definition, target, definition.device_option.over(net_->device_option).random_seed, position);
+    Step step(definition, placement);
     require(step.output_count() == blobs.outputs.size(), "it has no output");
-    return entries_.emplace_back(Entry{std::move(step), std::move(blobs), position}).step;
+    if (workspace != nullptr) step.prepare(*workspace);
+    return *entries_.emplace_back(Entry{std::move(step), std::move(blobs), position}).step;
   } catch (const std::exception&) {
     rethrow_at(label_of(*net_, position));
   }
+}
+
+void Executor::add_moves(std::vector<std::pair<Blob*, const Blob*>> moves, std::vector<Blob*> cleared) {
+  entries_.push_back({.blobs = {.dying = std::move(cleared)}, .moves = std::move(moves)});
 }
 
 void Executor::run() {
   release_finished();
   bool unchecked = false;
   for (Entry& entry : entries_) {
+    if (!entry.step) {
+      for (const auto& [to, from] : entry.moves) *to = *from;
+      for (Blob* blob : entry.blobs.dying) blob->clear();
+      continue;
+    }
+    if (entry.step->acts_outside() && std::exchange(unchecked, false)) raise_faults();
     try {
-      entry.step.run(entry.blobs);
-      unchecked |= entry.step.may_have_fault();
-    } catch (const std::exception&) {
-      raise_faults();  // an earlier operator's fault may be the cause
-      rethrow_at(label_of(*net_, entry.position), describe_inputs(net_->operators[entry.position], entry.blobs));
+      entry.step->run(entry.blobs);
+      unchecked |= entry.step->may_have_fault();
+    } catch (...) {
+      raise_faults();  // an earlier operator's may be the cause
+      rethrow_at(label_of(*net_, entry.position));
     }
   }
   if (unchecked) raise_faults();
 }
 
-/// Throws the first, and clears them all so that none is left for the next run.
 void Executor::raise_faults() {
   std::string first;
   for (Entry& entry : entries_) {
     try {
-      if (entry.step.may_have_fault()) entry.step.raise_fault();
+      if (entry.step && entry.step->may_have_fault()) entry.step->raise_fault();
     } catch (const Error& error) {
-      if (first.empty())
-        first = text("{}: {}; inputs: {}", label_of(*net_, entry.position), error.what(),
-                     joined(net_->operators[entry.position].inputs));
+      if (!first.empty()) continue;
+      std::vector<std::string> names;
+      for (const std::string& name : net_->operators[entry.position].inputs) names.push_back(text("\"{}\"", name));
+      first = text("{}: {}; inputs: {}", label_of(*net_, entry.position), error.what(), joined(names));
     }
   }
   if (!first.empty()) throw Error(first);

@@ -26,7 +26,7 @@ Inspection inspect(const Program& program, Device device) {
     ++usage.count;
     if (!operators().has(definition.type)) continue;
     try {
-      const auto op = operators().at(definition.type).make(&definition);
+      const auto op = operators().make(definition);
       op->schema().check_arity();
       usage.place = op->schema().is_host_only() && device.is_gpu() ? "host" : to_string(device);
       for (const std::string& name : op->schema().unread_arguments()) usage.ignored.insert(name);

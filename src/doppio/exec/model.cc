@@ -1,34 +1,15 @@
 #include "doppio/exec/model.h"
 
+#include <set>
+
 #include "doppio/exec/net.h"
+#include "doppio/exec/session.h"
 #include "doppio/formats/caffe2.h"
 #include "doppio/graph/dtypes.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/batch.h"
 
 namespace doppio {
-
-/// What one running call needs to itself: a blob per value, and its own operators.
-struct Model::Session {
-  Session(const graph::Graph& graph, Target target) : blobs(graph.values.size()), executor(graph.net) {
-    const auto bind = [&](const std::vector<graph::ValueId>& ids) {
-      std::vector<Blob*> bound;
-      bound.reserve(ids.size());
-      for (const graph::ValueId id : ids) bound.push_back(&blobs[id]);
-      return bound;
-    };
-    const auto dying = last_uses(graph);
-    for (size_t i = 0; i < graph.nodes.size(); ++i) {
-      const graph::Node& node = graph.nodes[i];
-      places.push_back(
-          executor.add(node.position, target, {bind(node.inputs), bind(node.outputs), bind(dying[i])}).device());
-    }
-  }
-
-  std::vector<Blob> blobs;
-  Executor executor;
-  std::vector<Device> places;  // of each node
-};
 
 Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
     : program_(std::move(predict), std::move(init), options.outputs),
@@ -41,7 +22,7 @@ Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
   require_precision(target_.precision, target_.device);
   idle_sessions_.push_back(take_session());
   for (size_t i = 0; i < graph.nodes.size() && options.strict; ++i) {
-    if (idle_sessions_[0]->places[i] != target_.device)
+    if (idle_sessions_[0]->falls_back()[i])
       fail("{}: it runs on the host, which strict mode refuses", label_of(*graph.net, graph.nodes[i].position));
   }
   load_weights();
@@ -53,18 +34,19 @@ void Model::load_weights() {
   const graph::Graph& graph = program_.graph;
   Workspace workspace;
   Net(std::exchange(program_.init, {}), workspace, target_).run();
+  const std::set<graph::ValueId> inputs(program_.inputs.begin(), program_.inputs.end());
   std::vector<std::optional<DType>> dtypes(graph.values.size());
   for (const graph::ValueId id : graph.free_values()) {
     const std::string& name = graph.values[id].name;
-    const bool is_input = std::ranges::binary_search(program_.inputs, id);
-    slots_[name] = {id, is_input ? Tensor() : workspace.tensor(name)};
-    if (!is_input) dtypes[id] = slots_[name].weight.dtype();
+    const bool is_input = inputs.contains(id);
+    slots_[name] = {id, is_input ? Blob() : *workspace.find(name)};
+    if (slots_[name].weight.holds_tensor()) dtypes[id] = slots_[name].weight.tensor().dtype();
   }
   const std::vector<bool> narrowed = graph::wants_float32(graph, dtypes, operators());
   for (auto& [name, slot] : slots_) slot.wants_float32 = narrowed[slot.id];
 }
 
-std::unique_ptr<Model::Session> Model::take_session() const {
+std::unique_ptr<Session> Model::take_session() const {
   std::unique_lock lock(mutex_);
   if (idle_sessions_.empty()) {
     lock.unlock();
@@ -88,7 +70,7 @@ void Model::feed(Session& session, const NamedTensors& inputs) const {
            input_names_.empty() ? "the net takes none, so it may be the init net"
                                 : "the inputs are " + joined(input_names_, kListed));
     }
-    Blob& blob = session.blobs[slot->second.id];
+    Blob& blob = session.blob(slot->second.id);
     if (!blob.empty()) fail("{}: input \"{}\" is given twice", label_of(net), name);
     blob.set(tensor);
     if (tensor.dtype() == DType::String) continue;
@@ -98,8 +80,9 @@ void Model::feed(Session& session, const NamedTensors& inputs) const {
   }
   std::vector<std::string_view> missing;
   for (const auto& [name, slot] : slots_) {
-    Blob& blob = session.blobs[slot.id];
-    if (blob.empty()) slot.weight.defined() ? blob.set(slot.weight) : missing.push_back(name);
+    Blob& blob = session.blob(slot.id);
+    if (blob.empty()) blob = slot.weight;
+    if (blob.empty()) missing.push_back(name);
   }
   if (!missing.empty()) {
     const bool no_weights = slots_.size() == input_names_.size() && missing.size() > 1;
@@ -111,34 +94,37 @@ void Model::feed(Session& session, const NamedTensors& inputs) const {
 }
 
 NamedTensors Model::run(const NamedTensors& inputs) const {
-  // A session that an error interrupts is dropped, with all that it holds.
-  std::unique_ptr<Session> session = take_session();
+  const auto give_back = [this](Session* used) {
+    if (std::uncaught_exceptions() > 0) used->clear();
+    const std::scoped_lock lock(mutex_);
+    idle_sessions_.emplace_back(used);
+  };
+  const std::unique_ptr<Session, decltype(give_back)> session(take_session().release(), give_back);
   feed(*session, inputs);
-  session->executor.run();
+  session->run();
 
   NamedTensors results;
   for (size_t i = 0; i < output_names_.size(); ++i) {
-    Blob& blob = session->blobs[program_.graph.outputs[i]];
+    Blob& blob = session->blob(program_.graph.outputs[i]);
+    if (!blob.holds_tensor()) fail("{}: output \"{}\" holds {}, not a tensor", label_of(*program_.graph.net), output_names_[i], blob);
     const Tensor& value = blob.tensor();
     results.emplace_back(output_names_[i], value.is_sole_owner() && value.is_contiguous() ? value : value.clone());
     blob.clear();
   }
-  const std::scoped_lock lock(mutex_);
-  idle_sessions_.push_back(std::move(session));
   return results;
 }
 
 std::string Model::explain() const {
   const graph::Graph& graph = program_.graph;
-  const std::unique_ptr<Session> session = take_session();
+  const Session session(graph, target_);
   int64_t weight_bytes = 0;
-  for (const auto& [name, slot] : slots_) weight_bytes += slot.weight.defined() ? slot.weight.bytes() : 0;
+  for (const auto& [name, slot] : slots_) weight_bytes += slot.weight.holds_tensor() ? slot.weight.tensor().bytes() : 0;
   std::string out = text("{} on {} in {}: {} steps, {} bytes of weights\ninputs:  {}\noutputs: {}\n",
                          label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), weight_bytes,
                          joined(input_names_), joined(output_names_));
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const OperatorDef& op = graph.definition(graph.nodes[i]);
-    const std::string place = session->places[i] == target_.device ? to_string(target_.device) : "host";
+    const std::string place = session.falls_back()[i] ? "host" : to_string(target_.device);
     out += text("{:>5}  {:<7} {}({}) -> {}\n", graph.nodes[i].position, place, op.type, joined(op.inputs),
                 joined(op.outputs));
   }

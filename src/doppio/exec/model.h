@@ -9,6 +9,8 @@
 
 namespace doppio {
 
+class Session;
+
 struct ModelOptions {
   /// It overrides the devices that the nets were saved for.
   Device device;
@@ -39,10 +41,9 @@ class Model {
   std::string explain() const;
 
  private:
-  struct Session;
   struct Slot {
     graph::ValueId id;
-    Tensor weight;  ///< undefined for an input
+    Blob weight;  ///< empty for an input
     bool wants_float32 = false;
   };
 

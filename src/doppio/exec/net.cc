@@ -1,7 +1,6 @@
 #include "doppio/exec/net.h"
 
-#include <set>
-
+#include "doppio/graph/captures.h"
 #include "doppio/graph/support.h"
 #include "doppio/ops/registry.h"
 
@@ -15,26 +14,20 @@ NetDef net_of(OperatorDef op) {
 }
 
 void require_inputs(const NetDef& net, const Workspace& workspace) {
-  std::set<std::string_view> written;
-  for (size_t i = 0; i < net.operators.size(); ++i) {
-    for (const std::string& name : net.operators[i].inputs) {
-      if (!written.contains(name) && !workspace.has(name))
-        fail("{}: input blob \"{}\" does not exist", label_of(net, i), name);
-    }
-    written.insert(net.operators[i].outputs.begin(), net.operators[i].outputs.end());
+  if (const auto missing = graph::first_outside_read(net, operators(), [&](const std::string& name) { return workspace.has(name); })) {
+    fail("{}: input blob \"{}\" does not exist", label_of(net, missing->first), missing->second);
   }
 }
 
 }  // namespace
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
-    : Net(std::make_shared<const NetDef>(std::move(definition)), workspace, target) {}
+    : Net(std::make_shared<const NetDef>(std::move(definition)), workspace, Step::Placement{target.value_or(Target()), target.has_value()}) {}
 
 Net::Net(OperatorDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(net_of(std::move(definition)), workspace, target) {}
 
-Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, std::optional<Target> target)
-    : executor_(net) {
+Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around) : executor_(net, around) {
   graph::Unsupported unsupported(operators());
   unsupported.check(*net);
   unsupported.raise(label_of(*net));
@@ -49,9 +42,7 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, std::op
     return bound;
   };
   for (size_t i = 0; i < net->operators.size(); ++i) {
-    const OperatorDef& op = net->operators[i];
-    executor_.add(i, target.value_or(Target{op.device_option.over(net->device_option).device()}),
-                  {bind(op.inputs), bind(op.outputs), {}});
+    falls_back_ |= executor_.add(i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}}, &workspace).falls_back();
   }
 }
 

@@ -1,8 +1,8 @@
 #include "doppio/exec/program.h"
 
 #include <algorithm>
-#include <set>
 
+#include "doppio/graph/captures.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
 
@@ -11,22 +11,23 @@ namespace {
 
 /// An init net reads nothing from outside.
 void require_self_contained(const NetDef& init, const NetDef& predict) {
-  std::set<std::string_view> written;
-  for (size_t i = 0; i < init.operators.size(); ++i) {
-    for (const std::string& name : init.operators[i].inputs) {
-      if (written.contains(name)) continue;
-      const bool swapped = !predict.operators.empty() && predict.operators[0].inputs.empty();
-      fail("{}: an init net takes no inputs, but this one reads \"{}\"{}", label_of(init, i), name,
-           swapped ? text("; the nets look swapped, since {} starts by filling blobs", label_of(predict)) : "");
-    }
-    written.insert(init.operators[i].outputs.begin(), init.operators[i].outputs.end());
-  }
+  const auto read = graph::first_outside_read(init, operators(), [](const std::string&) { return false; });
+  if (!read) return;
+  const bool swapped = !predict.operators.empty() && predict.operators[0].inputs.empty();
+  fail("{}: an init net takes no inputs, but this one reads \"{}\"{}", label_of(init, read->first), read->second,
+       swapped ? text("; the nets look swapped, since {} starts by filling blobs", label_of(predict)) : "");
+}
+
+std::vector<std::string> outputs_of(const NetDef& net) {
+  std::vector<std::string> names;
+  for (const OperatorDef& op : net.operators) names.insert(names.end(), op.outputs.begin(), op.outputs.end());
+  return names;
 }
 
 }  // namespace
 
 Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs)
-    : init(std::move(init_net)), graph(std::make_shared<const NetDef>(std::move(predict))) {
+    : init(std::move(init_net)), graph(std::make_shared<const NetDef>(std::move(predict)), operators(), outputs_of(init)) {
   const NetDef& net = *graph.net;
   require_self_contained(init, net);
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
@@ -36,7 +37,11 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
     if (std::ranges::find(graph.outputs, found->second) == graph.outputs.end()) graph.outputs.push_back(found->second);
   }
   require(!graph.outputs.empty(), "{}: there is no output to compute", label_of(net));
-  remove_dead_nodes(graph);
+  // Checks and prints are part of the net's own run, but not of a request for certain blobs.
+  remove_dead_nodes(graph, [&](const graph::Node& node) {
+    const OperatorDef& op = graph.definition(node);
+    return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect() : op.outputs.empty()));
+  });
   inputs = find_inputs(graph, init, operators());
 }
 

@@ -1,69 +1,101 @@
 #include "doppio/exec/step.h"
 
 #include <algorithm>
+#include <mutex>
 
+#include "doppio/exec/net.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio {
 namespace {
 
-bool contains(const std::vector<Blob*>& blobs, const Blob* blob) {
-  return std::ranges::find(blobs, blob) != blobs.end();
-}
+/// Stands for an input that is not a tensor.
+const Tensor kNoTensor{};
 
-/// Lets go of a run's tensors however the run ends.
-struct Cleanup {
-  std::vector<Tensor>& moved;
-  std::vector<Tensor>& outputs;
-  Context& context;
-  ~Cleanup() {
-    context.end();
-    moved.clear();
-    outputs.clear();
-  }
-};
+bool contains(const std::vector<Blob*>& blobs, const Blob* blob) { return std::ranges::find(blobs, blob) != blobs.end(); }
+
+bool same_type(const View& a, const View& b) { return a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides(); }
 
 }  // namespace
 
-Step::Step(const OperatorDef& definition, Target target, std::optional<uint32_t> random_seed, uint64_t position)
-    : op_(operators().at(definition.type).make(&definition)),
+Step::Step(const OperatorDef& definition, const Placement& placement)
+    : definition_(&definition),
+      placement_(placement),
+      op_(operators().make(definition)),
       output_count_(op_->schema().check_arity()),
-      target_(target),
-      context_(random_seed, position) {
-  require_device(target.device);
-  if (op_->schema().is_host_only()) target_ = {};
-  moved_.reserve(definition.inputs.size());  // so that pointers into it stay valid
+      target_(op_->schema().is_host_only() ? Target() : placement.target),
+      context_(placement.random_seed, placement.position) {
+  require_device(placement.target.device);
+  const Schema& schema = op_->schema();
+  for (size_t i = 0; i < definition.inputs.size(); ++i) {
+    if (schema.input_port(i).locks) mutex_input_ = i;
+    types_are_stable_ &= !schema.input_port(i).on_host;
+  }
+  acts_outside_ = schema.is_users() || schema.has_effect() || !schema.bodies().empty();
+  has_views_ = std::ranges::any_of(schema.outputs(), &Port::view);
+}
+
+void Step::prepare(Workspace& workspace) {
+  uint32_t bodies = 0;
+  const auto build = [&](Body& body, Workspace& blobs) {
+    constexpr uint32_t kScatter = 0x9e3779b1;  // keeps the positions of different bodies apart
+    Placement inherited = placement_;
+    inherited.position = (placement_.position * 4 + ++bodies) * kScatter;
+    if (!body.net) return;
+    auto net = std::make_unique<Net>(body.net, blobs, inherited);
+    body_falls_back_ |= net->falls_back();
+    body.runner = std::move(net);
+  };
+  op_->prepare({*definition_, workspace, build});
 }
 
 Target Step::gather_inputs(const Binding& blobs) {
   const Schema& schema = op_->schema();
   Target target = target_;
-  inputs_.clear();
-  for (const Blob* blob : blobs.inputs) {
-    inputs_.push_back(&blob->tensor());
-    if (inputs_.back()->dtype() == DType::String && !schema.input_port(inputs_.size() - 1).shape_only) target = {};
+  inputs_.resize(blobs.inputs.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = schema.input_port(i);
+    inputs_[i] = port.object ? &kNoTensor : &blobs.inputs[i]->stored_tensor();
+    if (inputs_[i]->dtype() == DType::String && !port.unmoved) target = {};
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = schema.input_port(i);
     const Tensor& given = *inputs_[i];
     const Device device = port.on_host ? Device::cpu() : target.device;
-    if (port.shape_only || (given.device() == device && (port.strided || given.is_contiguous()))) continue;
-    // A copy on another device, or of a weight, is worth keeping for the next run.
-    const bool keep = given.device() != device || port.weight;
-    inputs_[i] = &moved_.emplace_back(keep ? cached_copy(given, device, Dims::iota(given.rank())) : given.clone());
+    if (port.unmoved || port.object || (given.device() == device && (port.strided || given.is_contiguous()))) continue;
+    // A copy on another device, or of a weight, is worth keeping for the next run, unless an output could show it.
+    const bool keep = ((given.device() != device && placement_.inputs_recur) || port.weight) && !has_views_;
+    moved_.reserve(inputs_.size());  // so that pointers into it stay valid
+    inputs_[i] = &moved_.emplace_back(keep ? cached_copy(given, device, Dims::iota(given.rank())) : given.clone_to(device));
   }
   return target;
 }
 
-const Tensor* Step::find_in_place(const Binding& blobs, size_t index, const View& wanted, Device device) const {
+void Step::infer_types(const Target& target) {
+  const auto unchanged = [](const View& before, const Tensor* now) { return same_type(before, *now); };
+  if (!layouts_.empty() && types_are_stable_ && std::ranges::equal(inferred_from_, inputs_, unchanged)) return;
+  layouts_.clear();
+  types_.clear();
+  op_->infer(target, inputs_, types_);
+  for (size_t i = 0; i < output_count_; ++i) {
+    const Port& port = op_->schema().output_port(i);
+    if (i == types_.size() && (port.object || port.view)) types_.emplace_back();
+    require(i < types_.size(), "infer gave {} types for {} outputs", types_.size(), output_count_);
+    checked_count(types_[i].shape);
+  }
+  for (size_t i = 0; i < output_count_; ++i) layouts_.push_back(types_[i].at(nullptr));
+  inferred_from_.clear();
+  for (const Tensor* input : inputs_) inferred_from_.push_back(*input);
+}
+
+/// An input that the output may overwrite, because the step replaces it and nothing else can see it.
+const Tensor* Step::find_replaceable(const Binding& blobs, size_t index, FunctionRef<bool(const Tensor&)> suits) const {
   for (size_t i = 0; i < std::min(op_->schema().output_port(index).in_place, inputs_.size()); ++i) {
     const Blob* blob = blobs.inputs[i];
     const Tensor& input = *inputs_[i];
     const bool replaced = blob == blobs.outputs[index] || contains(blobs.dying, blob);
-    if (replaced && &input == &blob->tensor() && input.is_sole_owner() && input.device() == device &&
-        input.dtype() == wanted.dtype() && input.shape() == wanted.shape() && input.strides() == wanted.strides() &&
-        std::ranges::count(blobs.inputs, blob) == 1) {
+    if (replaced && &input == &blob->stored_tensor() && input.is_sole_owner() && suits(input) && std::ranges::count(blobs.inputs, blob) == 1) {
       return &input;
     }
   }
@@ -71,70 +103,99 @@ const Tensor* Step::find_in_place(const Binding& blobs, size_t index, const View
 }
 
 Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
-  const Port& port = op_->schema().output_port(index);
-  const TensorType& type = types_[index];
-  const int64_t count = checked_count(type.shape);
-  if (port.view) return {};
-  if (port.on_host) device = Device::cpu();
-  if (port.in_place > 0) {
-    if (const Tensor* input = find_in_place(blobs, index, type.at(nullptr), device)) return *input;
+  const Schema& schema = op_->schema();
+  const Port& port = schema.output_port(index);
+  const View& layout = layouts_[index];
+  if (port.on_host || layout.dtype() == DType::String) device = Device::cpu();
+  // An operator that fails half way must not have spoilt what the blobs held: a fallback, or one of the user's.
+  if (port.in_place > 0 && !falls_back()) {
+    const auto suits = [&](const Tensor& input) { return port.view || (input.device() == device && same_type(input, layout)); };
+    if (const Tensor* input = find_replaceable(blobs, index, suits)) return *input;
   }
+  if (port.view || port.object) return {};
   const Blob* blob = blobs.outputs[index];
-  if (blob->holds_tensor() && !contains(blobs.inputs, blob)) {
-    const Tensor& last = blob->tensor();
-    const Storage& storage = last.storage();
-    if (last.is_sole_owner() && storage.device() == device && last.dtype() == type.dtype &&
-        storage.bytes() == count * item_size(type.dtype)) {
-      return {type.at(storage.data()), last.shared_storage()};
-    }
+  if (blob->holds_tensor() && !schema.is_users() && !contains(blobs.inputs, blob)) {
+    const Tensor& last = blob->stored_tensor();
+    if (last.is_sole_owner() && last.device() == device && same_type(last, layout)) return last;
   }
-  auto storage = std::make_shared<Storage>(device, type.dtype, count);
-  const View view = type.at(storage->data());
+  auto storage = std::make_shared<Storage>(device, layout.dtype(), layout.count());
+  const View view(storage->data(), layout.dtype(), layout.shape(), layout.strides());
   return {view, std::move(storage)};
 }
 
-void Step::run(const Binding& blobs) {
-  const Cleanup cleanup{moved_, outputs_, context_};
+void Step::execute(const Binding& blobs) {
   const Schema& schema = op_->schema();
   const Target target = gather_inputs(blobs);
-  types_.clear();
-  op_->infer(target, inputs_, types_);
+  infer_types(target);
   for (size_t i = 0; i < output_count_; ++i) outputs_.push_back(make_output(blobs, i, target.device));
 
-  StreamAccess access(Stream::current(target.device));
+  StreamAccess access(target.device.is_cpu() ? Stream() : Stream::current(target.device));
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = schema.input_port(i);
-    if (!port.shape_only && !port.on_host) access.reads(*inputs_[i]);
+    if (port.unmoved || port.object) continue;
+    port.on_host ? inputs_[i]->storage().begin(Access::Read, Stream()) : access.reads(*inputs_[i]);
   }
   for (const Tensor& output : outputs_) {
     if (!output.defined()) continue;
     output.device() == target.device ? access.writes(output) : output.storage().begin(Access::Write, Stream());
   }
-  context_.begin(target, access);
+  context_.begin(target, access, blobs);
   op_->run(context_, inputs_, outputs_);
-  access.finish();
-  if (target.device.is_cpu() && may_have_fault()) raise_fault();
+  if (target.device.is_gpu()) {
+    access.finish();
+  } else if (may_have_fault()) {
+    raise_fault();
+  }
 
-  for (size_t i = 0; i < output_count_; ++i) blobs.outputs[i]->set(std::move(outputs_[i]));
+  for (size_t i = 0; i < output_count_; ++i) require(outputs_[i].defined() || schema.output_port(i).object, "output {} was not set", i);
+  for (size_t i = 0; i < output_count_; ++i) {
+    const Port& port = schema.output_port(i);
+    if (port.object) continue;
+    const bool stays = port.on_host || outputs_[i].dtype() == DType::String;
+    blobs.outputs[i]->set(std::move(outputs_[i]), stays ? Device::cpu() : placement_.target.device);
+  }
   for (Blob* blob : blobs.dying) blob->clear();
 }
 
-std::vector<TensorType> Step::infer(const Binding& blobs) {
-  const Cleanup cleanup{moved_, outputs_, context_};
-  const Target target = gather_inputs(blobs);
-  std::vector<TensorType> types;
-  op_->infer(target, inputs_, types);
-  types.resize(output_count_);
-  return types;
+void Step::release() {
+  context_.end();
+  moved_.clear();
+  outputs_.clear();
 }
 
-std::string describe_inputs(const OperatorDef& definition, const Binding& blobs) {
+void Step::run(const Binding& blobs) {
+  std::shared_ptr<std::mutex> mutex;  // outlives the lock even if the step clears its blob
+  std::unique_lock<std::mutex> lock;
+  if (mutex_input_) {
+    mutex = blobs.inputs[*mutex_input_]->share<std::mutex>();
+    lock = std::unique_lock(*mutex);
+  }
+  try {
+    execute(blobs);
+  } catch (...) {
+    release();
+    rethrow_with(describe_inputs(blobs));
+  }
+  release();
+}
+
+std::vector<TensorType> Step::infer(const Binding& blobs) {
+  try {
+    require(op_->schema().is_inferable(), "its outputs are known only once it has run");
+    infer_types(gather_inputs(blobs));
+  } catch (...) {
+    rethrow_with(describe_inputs(blobs));
+  }
+  return {types_.begin(), types_.begin() + static_cast<ptrdiff_t>(output_count_)};
+}
+
+std::string Step::describe_inputs(const Binding& blobs) const {
   constexpr size_t kListed = 8;
+  if (!op_->schema().bodies().empty()) return "";  // the operator that failed inside has named its own
   std::vector<std::string> entries;
   for (size_t i = 0; i < blobs.inputs.size(); ++i) {
-    const Blob& blob = *blobs.inputs[i];
-    const std::string name = definition.inputs[i].empty() ? "" : text("\"{}\" ", definition.inputs[i]);
-    entries.push_back(name + (blob.holds_tensor() ? to_string(blob.tensor()) : "with no tensor"));
+    const std::string& name = definition_->inputs[i];
+    entries.push_back((name.empty() ? "" : text("\"{}\" ", name)) + to_string(*blobs.inputs[i]));
   }
   return entries.empty() ? "" : text("; inputs: {}", joined(entries, kListed));
 }

@@ -75,6 +75,49 @@ NetDef from_wire(wire::NetDef& message) {
   return net;
 }
 
+void to_wire(const DeviceOption& option, wire::DeviceOption& message) {
+  if (option.type) message.set_device_type(option.type == DeviceType::CUDA ? wire::PROTO_CUDA : wire::PROTO_CPU);
+  if (option.index) message.set_device_id(*option.index);
+  if (option.random_seed) message.set_random_seed(*option.random_seed);
+}
+
+void to_wire(const NetDef& net, wire::NetDef& message);
+
+struct ArgumentWriter {
+  wire::Argument& message;
+
+  void operator()(std::monostate) const {}
+  void operator()(int64_t value) const { message.set_i(value); }
+  void operator()(double value) const { message.set_f(static_cast<float>(value)); }
+  void operator()(const std::string& value) const { message.set_s(value); }
+  void operator()(const std::vector<int64_t>& values) const { message.mutable_ints()->Add(values.begin(), values.end()); }
+  void operator()(const std::vector<std::string>& values) const { message.mutable_strings()->Add(values.begin(), values.end()); }
+  void operator()(const std::shared_ptr<const NetDef>& net) const { to_wire(*net, *message.mutable_n()); }
+  template <std::floating_point T>
+  void operator()(const std::vector<T>& values) const {
+    for (const T value : values) message.add_floats(static_cast<float>(value));
+  }
+};
+
+void to_wire(const NetDef& net, wire::NetDef& message) {
+  message.set_name(net.name);
+  for (const OperatorDef& op : net.operators) {
+    wire::OperatorDef& written = *message.add_op();
+    written.set_type(op.type);
+    written.mutable_input()->Add(op.inputs.begin(), op.inputs.end());
+    written.mutable_output()->Add(op.outputs.begin(), op.outputs.end());
+    for (const auto& [name, value] : op.arguments) {
+      wire::Argument& argument = *written.add_arg();
+      argument.set_name(name);
+      std::visit(ArgumentWriter{argument}, value);
+    }
+    to_wire(op.device_option, *written.mutable_device_option());
+  }
+  message.mutable_external_input()->Add(net.external_inputs.begin(), net.external_inputs.end());
+  message.mutable_external_output()->Add(net.external_outputs.begin(), net.external_outputs.end());
+  to_wire(net.device_option, *message.mutable_device_option());
+}
+
 template <class Message>
 Message parse_binary(std::string_view bytes, std::string_view what) {
   Message message;
@@ -148,6 +191,14 @@ OperatorDef parse_operator(std::string_view bytes) {
 
 DeviceOption parse_device_option(std::string_view bytes) {
   return from_wire(parse_binary<wire::DeviceOption>(bytes, "device option"));
+}
+
+std::string serialize(const NetDef& net) {
+  wire::NetDef message;
+  to_wire(net, message);
+  std::string bytes;
+  require(message.SerializeToString(&bytes), "the net is above protobuf's limit of 2 GiB");
+  return bytes;
 }
 
 DType dtype_from_number(int64_t number) {

@@ -15,6 +15,7 @@ NetDef read_net(const std::filesystem::path& path);
 NetDef parse_net(std::string_view bytes);
 OperatorDef parse_operator(std::string_view bytes);
 DeviceOption parse_device_option(std::string_view bytes);
+std::string serialize(const NetDef& net);
 
 /// From a TensorProto.DataType.
 DType dtype_from_number(int64_t number);

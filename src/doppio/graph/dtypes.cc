@@ -31,16 +31,23 @@ std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optio
   }
   for (const Node& node : graph.nodes) {
     const OperatorDef& definition = graph.definition(node);
-    const auto op = registry.at(definition.type).make(&definition);
+    const auto op = registry.make(definition);
     const Schema& schema = op->schema();
     const auto constrain = [&](ValueId id, DTypeSet allowed) {
       if (allowed.contains(DType::Float32) && !allowed.contains(DType::Float64)) anchors.push_back(id);
     };
+    if (!schema.bodies().empty()) {
+      // Bodies are not looked into: what meets float32 there is taken to want it.
+      for (const ValueId id : node.inputs) {
+        if (std::ranges::any_of(node.inputs, [&](ValueId other) { return known[other] == DType::Float32; })) anchors.push_back(id);
+      }
+      continue;
+    }
     // The inputs that have no dtypes of their own share one, and so does such an output.
     std::optional<ValueId> shared;
     const auto visit = [&](ValueId id, const Port& port) {
       constrain(id, port.dtypes.value_or(schema.shared_dtypes()));
-      if (port.dtypes || port.on_host) return;
+      if (port.dtypes || port.on_host || port.object) return;
       if (shared) classes.join(id, *shared);
       shared = id;
     };

@@ -3,21 +3,36 @@
 #include <algorithm>
 #include <ranges>
 
+#include "doppio/graph/captures.h"
+
 namespace doppio::graph {
 
-Graph::Graph(std::shared_ptr<const NetDef> definition) : net(std::move(definition)) {
+Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry, const std::vector<std::string>& given) : net(std::move(definition)) {
   const auto assign = [&](const std::string& name, std::optional<size_t> producer) {
     values.push_back({name, producer});
     return final_values[name] = values.size() - 1;
   };
   for (const std::string& name : net->external_inputs) assign(name, std::nullopt);
+  for (const std::string& name : given) {
+    if (!final_values.contains(name)) assign(name, std::nullopt);
+  }
   for (const OperatorDef& op : net->operators) {
     Node node{nodes.size(), {}, {}};
-    for (const std::string& name : op.inputs) {
+    const auto read = [&](const std::string& name) {
       const auto known = final_values.find(name);
       node.inputs.push_back(known != final_values.end() ? known->second : assign(name, std::nullopt));
-    }
+    };
+    Captures captures = captures_of(op, registry);
+    std::ranges::for_each(op.inputs, read);
+    std::ranges::for_each(captures.reads, read);
+    const auto exists = [&](const std::string& name) { return final_values.contains(name); };
+    std::ranges::copy_if(captures.updates, std::back_inserter(captures.writes), exists);
+    // A body that does not run leaves a blob as it was.
+    std::ranges::for_each(captures.writes | std::views::filter(exists), read);
     for (const std::string& name : op.outputs) node.outputs.push_back(assign(name, node.position));
+    for (const std::string& name : captures.writes) {
+      if (std::ranges::find(op.outputs, name) == op.outputs.end()) node.outputs.push_back(assign(name, node.position));
+    }
     nodes.push_back(std::move(node));
   }
 }
@@ -36,11 +51,11 @@ std::vector<ValueId> Graph::free_values() const {
   return free;
 }
 
-void remove_dead_nodes(Graph& graph) {
+void remove_dead_nodes(Graph& graph, FunctionRef<bool(const Node&)> keep) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId id : graph.outputs) needed[id] = true;
   const auto is_dead = [&](const Node& node) {
-    return std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; });
+    return std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; }) && !keep(node);
   };
   for (const Node& node : graph.nodes | std::views::reverse) {
     if (is_dead(node)) continue;
@@ -73,10 +88,10 @@ std::vector<std::string> default_outputs(const Graph& graph, const Registry& reg
   std::vector<std::string> names;
   for (const Node& node : graph.nodes) {
     const std::string& type = graph.definition(node).type;
-    const auto documented = node.outputs.size() > 1 && registry.has(type) ? registry.at(type).make(nullptr) : nullptr;
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const auto documented = node.outputs.size() > 1 && registry.has(type) ? registry.sample(type) : nullptr;
+    for (size_t i = 0; i < graph.definition(node).outputs.size(); ++i) {
       const ValueId id = node.outputs[i];
-      const bool auxiliary = documented && documented->schema().output_port(i).least == 0;
+      const bool auxiliary = i > 0 && documented && !documented->schema().outputs().empty() && documented->schema().output_port(i).is_auxiliary();
       if (!read[id] && !auxiliary && graph.final_values.at(graph.values[id].name) == id)
         names.push_back(graph.values[id].name);
     }

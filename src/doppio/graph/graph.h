@@ -17,13 +17,15 @@ struct Value {
 
 struct Node {
   size_t position;  ///< of its operator in the net
+  // After the definition's own come those that its bodies touch.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 };
 
 /// A net in SSA form: every value is assigned once.
 struct Graph {
-  explicit Graph(std::shared_ptr<const NetDef> net);
+  /// `given` names blobs that exist from the start, besides the external inputs.
+  Graph(std::shared_ptr<const NetDef> net, const Registry& registry, const std::vector<std::string>& given = {});
 
   const OperatorDef& definition(const Node& node) const { return net->operators[node.position]; }
   /// The values that the nodes or the outputs read and no node writes, in the order of first use.
@@ -37,8 +39,8 @@ struct Graph {
   std::map<std::string, ValueId, std::less<>> final_values;
 };
 
-/// Drops the nodes that the outputs do not depend on.
-void remove_dead_nodes(Graph& graph);
+/// Drops the nodes that neither the outputs nor the nodes to `keep` depend on.
+void remove_dead_nodes(Graph& graph, FunctionRef<bool(const Node&)> keep);
 
 /// For each node, the values that nothing needs after it.
 std::vector<std::vector<ValueId>> last_uses(const Graph& graph);

@@ -6,77 +6,108 @@
 namespace doppio::graph {
 namespace {
 
-/// Whether a fill holds nothing that was learned.
-bool is_placeholder(const OperatorDef& fill) {
-  const auto values = fill.arguments.find("values");
-  if (values == fill.arguments.end()) return fill.inputs.empty() && fill.type.ends_with("Fill");
-  return std::visit(
-      [](const auto& list) {
-        if constexpr (requires { list.size(); })
-          return std::ranges::adjacent_find(list, std::not_equal_to()) == list.end();
-        return true;
-      },
-      values->second);
+enum class Contents : uint8_t {
+  Blank,    ///< zeros or random numbers
+  Uniform,  ///< one other value
+  Varied,
+};
+
+Contents contents_of(const OperatorDef& fill) {
+  if (!fill.inputs.empty() || !fill.type.ends_with("Fill")) return Contents::Varied;
+  const auto given = fill.arguments.find(fill.type == "ConstantFill" ? "value" : "values");
+  if (given == fill.arguments.end()) return Contents::Blank;
+  const auto classify = []<class T>(const T& value) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return value == 0 ? Contents::Blank : Contents::Uniform;
+    } else if constexpr (requires { value.front() == 0; }) {
+      if (std::ranges::adjacent_find(value, std::not_equal_to()) != value.end()) return Contents::Varied;
+      return value.empty() || value.front() == 0 ? Contents::Blank : Contents::Uniform;
+    } else {
+      return Contents::Varied;
+    }
+  };
+  return std::visit(classify, given->second);
 }
 
 class InputSearch {
  public:
-  InputSearch(const Graph& graph, const NetDef& init)
-      : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
+  InputSearch(const Graph& graph, const NetDef& init) : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
     for (const OperatorDef& op : init.operators) {
       for (const std::string& name : op.outputs) fills_[name] = &op;
     }
     for (const ValueId id : graph.free_values()) {
-      roots_[id] = id;
+      roots_[id] = {id};
       if (!fills_.contains(graph.values[id].name)) add(id);
     }
     // An exporter that leaves one input out does not store sample data for another.
-    only_placeholders_ = !inputs_.empty();
+    may_be_sample_data_ = inputs_.empty();
   }
 
   void visit(const Node& node, const Schema* schema) {
-    const auto varies = [&](ValueId id) { return varies_[id] || (roots_[id] && varies_[*roots_[id]]); };
-    const auto is_weight = [&](size_t i) {
-      return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight;
-    };
+    const auto is_weight = [&](size_t i) { return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight; };
+    const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
     bool has_weights = false;
-    for (size_t i = 0; i < node.inputs.size(); ++i) has_weights |= is_weight(i);
-    if (has_weights && std::ranges::none_of(node.inputs, varies)) {
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (!is_weight(i)) consider(roots_[node.inputs[i]]);
+    Roots data;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      has_weights |= is_weight(i);
+      // The factors of a bare product may come in either order.
+      const bool swapped = node.inputs.size() == 2 && i == 1 && !data.empty() && contents(data[0]) == Contents::Varied;
+      if (is_weight(i) && !swapped) continue;
+      for (const ValueId root : roots_[node.inputs[i]]) {
+        if (data.size() < kMaxRoots && std::ranges::find(data, root) == data.end()) data.push_back(root);
       }
     }
+    if (has_weights && !varies()) choose_among(data);
+    const bool result_varies = varies();
     for (const ValueId id : node.outputs) {
-      varies_[id] = std::ranges::any_of(node.inputs, varies);
-      if (!node.inputs.empty()) roots_[id] = roots_[node.inputs[0]];
+      varies_[id] = result_varies;
+      if (!result_varies) roots_[id] = data;
     }
   }
 
   std::vector<ValueId> finish() {
     // A net with no weights has only its placeholders to go by.
-    only_placeholders_ = true;
-    if (inputs_.empty() && !graph_.outputs.empty()) consider(roots_[graph_.outputs[0]]);
-    std::ranges::sort(inputs_);
-    return inputs_;
+    may_be_sample_data_ = false;
+    if (inputs_.empty() && !graph_.outputs.empty()) choose_among(roots_[graph_.outputs[0]]);
+    std::vector<ValueId> in_order_of_use = graph_.free_values();
+    std::erase_if(in_order_of_use, [&](ValueId id) { return !varies_[id]; });
+    return in_order_of_use;
   }
 
  private:
+  /// The filled blobs that a constant value was computed from. The first is reached by following first inputs.
+  using Roots = std::vector<ValueId>;
+  static constexpr size_t kMaxRoots = 1024;
+
+  bool varies(ValueId id) const {
+    return varies_[id] || std::ranges::any_of(roots_[id], [&](ValueId root) { return varies_[root]; });
+  }
+
+  Contents contents(ValueId root) const {
+    const auto fill = fills_.find(graph_.values[root].name);
+    return fill == fills_.end() ? Contents::Blank : contents_of(*fill->second);
+  }
+
   void add(ValueId id) {
     varies_[id] = true;
     inputs_.push_back(id);
   }
 
-  void consider(std::optional<ValueId> root) {
-    if (root && !varies_[*root] && (!only_placeholders_ || is_placeholder(*fills_.at(graph_.values[*root].name))))
-      add(*root);
+  void choose_among(const Roots& roots) {
+    if (roots.empty()) return;
+    const size_t before = inputs_.size();
+    for (const ValueId root : roots) {
+      if (contents(root) == Contents::Blank) add(root);
+    }
+    if (inputs_.size() == before && (may_be_sample_data_ || contents(roots[0]) == Contents::Uniform)) add(roots[0]);
   }
 
   const Graph& graph_;
   std::map<std::string_view, const OperatorDef*> fills_;
   std::vector<bool> varies_;
-  std::vector<std::optional<ValueId>> roots_;  // the free value reached by following first inputs back
+  std::vector<Roots> roots_;
   std::vector<ValueId> inputs_;
-  bool only_placeholders_ = false;
+  bool may_be_sample_data_ = false;
 };
 
 }  // namespace
@@ -85,7 +116,7 @@ std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const R
   InputSearch search(graph, init);
   for (const Node& node : graph.nodes) {
     const std::string& type = graph.definition(node).type;
-    const auto documented = registry.has(type) ? registry.at(type).make(nullptr) : nullptr;
+    const auto documented = registry.has(type) ? registry.sample(type) : nullptr;
     search.visit(node, documented ? &documented->schema() : nullptr);
   }
   return search.finish();

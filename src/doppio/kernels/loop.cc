@@ -65,6 +65,13 @@ int Loop::fastest_dimension(int operand) const {
   return fastest;
 }
 
+std::optional<int> Loop::repeating_dimension(int operand) const {
+  for (int i = 1; i < rank; ++i) {
+    if (dims[i].strides[operand] == 0) return i;
+  }
+  return std::nullopt;
+}
+
 int64_t Loop::alignment(int operand, int64_t limit) const {
   int64_t bits = limit | address_of(data[operand]);
   for (int i = 1; i < rank; ++i) bits |= dims[i].strides[operand];
@@ -98,7 +105,7 @@ void Loop::widen_elements(int64_t limit) {
   dims[0].size /= width / widths[0];
   std::fill_n(widths, operands, width);
   std::fill_n(dims[0].strides, operands, width);
-  if (dims[0].size == 1 && rank > 1) std::copy(dims + 1, dims + rank--, dims);
+  if (dims[0].size == 1 && rank > 1) std::rotate(dims, dims + 1, dims + rank--);
 }
 
 }  // namespace doppio::kernels

@@ -7,7 +7,7 @@
 
 namespace doppio::kernels {
 
-inline constexpr int kMaxOperands = 6;
+inline constexpr int kMaxOperands = 9;
 
 /// The fewest nested loops that visit several views of one shape together.
 /// Dimension 0 is the innermost, there is always one, and strides count bytes.
@@ -24,6 +24,8 @@ struct Loop {
   bool is_dense(int operand) const { return dims[0].strides[operand] == widths[operand]; }
   /// The dimension along which an operand's elements are closest, leaving out those that it is broadcast over.
   int fastest_dimension(int operand) const;
+  /// The innermost dimension, other than the first, along which an operand is broadcast.
+  std::optional<int> repeating_dimension(int operand) const;
   /// The largest power of two, up to `limit`, that divides the addresses at which an operand's innermost runs start.
   int64_t alignment(int operand, int64_t limit) const;
 

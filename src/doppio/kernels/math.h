@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <type_traits>
 
 #include "doppio/base/attributes.h"
@@ -25,6 +26,14 @@ DOPPIO_HD inline double exp(double x) { return ::exp(x); }
 DOPPIO_HD inline float tanh(float x) { return ::tanhf(x); }
 DOPPIO_HD inline double tanh(double x) { return ::tanh(x); }
 DOPPIO_HD inline float pow(float base, float exponent) { return ::powf(base, exponent); }
+
+DOPPIO_HD inline int count_bits(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __popcll(bits);
+#else
+  return __builtin_popcountll(bits);
+#endif
+}
 
 /// Integers as unsigned, so that overflow wraps. Other types as they are.
 template <class T>

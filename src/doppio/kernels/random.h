@@ -30,6 +30,12 @@ struct Random {
   /// In [0, 1).
   DOPPIO_HD float uniform(uint64_t index) const { return unit(words(index).word[0]); }
 
+  /// An integer in [0, limit). The bias is below limit / 2^64.
+  DOPPIO_HD int64_t below(uint64_t index, int64_t limit) const {
+    const Words drawn = words(index);
+    return static_cast<int64_t>((uint64_t{drawn.word[0]} << 32 | drawn.word[1]) % static_cast<uint64_t>(limit));
+  }
+
   DOPPIO_HD float normal(uint64_t index) const {
     constexpr float kTwoPi = 6.2831853F;
     const Words drawn = words(index);

@@ -10,6 +10,11 @@ const T& expect(const Argument& argument) {
   return *value;
 }
 
+template <class T>
+std::vector<T> expect_list(const Argument& argument) {
+  return std::holds_alternative<std::monostate>(argument) ? std::vector<T>() : expect<std::vector<T>>(argument);
+}
+
 }  // namespace
 
 void read_attribute(const Argument& argument, int64_t& field) { field = expect<int64_t>(argument); }
@@ -21,9 +26,8 @@ void read_attribute(const Argument& argument, float& field) {
   field = integer != nullptr ? static_cast<float>(*integer) : static_cast<float>(expect<double>(argument));
 }
 
-void read_attribute(const Argument& argument, std::vector<int64_t>& field) {
-  field = std::holds_alternative<std::monostate>(argument) ? std::vector<int64_t>()
-                                                           : expect<std::vector<int64_t>>(argument);
-}
+void read_attribute(const Argument& argument, std::vector<int64_t>& field) { field = expect_list<int64_t>(argument); }
+void read_attribute(const Argument& argument, std::vector<std::string>& field) { field = expect_list<std::string>(argument); }
+void read_attribute(const Argument& argument, Body& field) { field.net = expect<std::shared_ptr<const NetDef>>(argument); }
 
 }  // namespace doppio

@@ -14,8 +14,15 @@ std::string Blob::type_name(const std::type_info& type) {
   return name ? name.get() : type.name();
 }
 
-void Blob::fail_holding(const std::string& wanted) const {
-  fail("the blob holds {}, not {}", holds_tensor() ? "a tensor" : empty() ? "nothing" : type_name(*type_), wanted);
+const Tensor& Blob::tensor() const {
+  if (stored_tensor().device() != home_) tensor_ = tensor_.to(home_);
+  return tensor_;
 }
+
+std::string to_string(const Blob& blob) {
+  return blob.holds_tensor() ? to_string(blob.tensor_) : blob.empty() ? "nothing" : Blob::type_name(*blob.type_);
+}
+
+void Blob::fail_holding(const std::string& wanted) const { fail("the blob holds {}, not {}", *this, wanted); }
 
 }  // namespace doppio

@@ -11,6 +11,9 @@ namespace doppio {
 /// A named slot of a workspace. It is empty, or holds a tensor, or holds an object of any C++ type.
 class Blob {
  public:
+  Blob() = default;
+  Blob(Tensor tensor) { set(std::move(tensor)); }
+
   bool empty() const { return !holds_tensor() && object_ == nullptr; }
   bool holds_tensor() const { return tensor_.defined(); }
   template <class T>
@@ -18,7 +21,10 @@ class Blob {
     return object_ != nullptr && *type_ == typeid(T);
   }
 
-  const Tensor& tensor() const {
+  /// On the device that the blob belongs to.
+  const Tensor& tensor() const;
+  /// Where it is now. A result that fell back to the host stays there until something needs it on the GPU.
+  const Tensor& stored_tensor() const {
     if (!holds_tensor()) fail_holding("a tensor");
     return tensor_;
   }
@@ -28,8 +34,18 @@ class Blob {
     return *static_cast<T*>(object_.get());
   }
 
+  template <class T>
+  std::shared_ptr<T> share() const {
+    return {object_, &get<T>()};
+  }
+
   void set(Tensor tensor) {
+    const Device home = tensor.defined() ? tensor.device() : Device();
+    set(std::move(tensor), home);
+  }
+  void set(Tensor&& tensor, Device home) {
     tensor_ = std::move(tensor);
+    home_ = home;
     object_.reset();
   }
   template <class T, class... Args>
@@ -42,13 +58,25 @@ class Blob {
   }
   void clear() { set({}); }
 
+  /// What it holds, for messages.
+  friend std::string to_string(const Blob& blob);
+
  private:
   static std::string type_name(const std::type_info& type);
   [[noreturn]] void fail_holding(const std::string& wanted) const;
 
-  Tensor tensor_;
+  mutable Tensor tensor_;
+  Device home_;
   std::shared_ptr<void> object_;
   const std::type_info* type_ = nullptr;
+};
+
+/// The blobs of one step.
+struct Binding {
+  std::vector<Blob*> inputs;
+  std::vector<Blob*> outputs;
+  /// Those that nothing reads after the step, which clears them.
+  std::vector<Blob*> dying;
 };
 
 }  // namespace doppio

@@ -38,7 +38,11 @@ void Context::raise_fault() {
 }
 
 kernels::Random Context::random() {
-  if (!seed_) seed_ = std::random_device()();
+  // Without a seed each series has its own key, so that forked processes do not repeat one another.
+  if (!seed_) {
+    thread_local std::random_device entropy;
+    return {uint64_t{entropy()} << 32 | entropy(), 0};
+  }
   // The position in the net is part of the key, so that operators under one seed draw different numbers.
   return {*seed_ | position_ << 32, series_++};
 }

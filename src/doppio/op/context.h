@@ -4,6 +4,7 @@
 #include "doppio/kernels/copy.h"
 #include "doppio/kernels/fault.h"
 #include "doppio/kernels/random.h"
+#include "doppio/op/blob.h"
 #include "doppio/tensor/stream_access.h"
 
 namespace doppio {
@@ -33,15 +34,29 @@ class Context {
   /// Memory that lasts until `run` returns.
   Tensor scratch(const Dims& shape, DType dtype) { return scratch(shape, dtype, Dims::iota(shape.size())); }
   Tensor scratch(const Dims& shape, DType dtype, const Dims& order);
+  /// These order the stream for work on a tensor that `run` made or grew itself, and keep it until `run` returns.
+  const Tensor& reading(const Tensor& tensor) {
+    access_->reads(scratch_.emplace_back(tensor));
+    return tensor;
+  }
+  const Tensor& writing(const Tensor& tensor) {
+    access_->writes(tensor);
+    return tensor;
+  }
   /// The tensor if it is dense with its axes in `order`, and otherwise a copy that is.
   Tensor in_order(const Tensor& tensor, const Dims& order);
+  /// The blobs of object ports, by the index of the input or output.
+  Blob& input_blob(size_t index) const { return *blobs_->inputs[index]; }
+  Blob& output_blob(size_t index) const { return *blobs_->outputs[index]; }
+
   /// Where kernels report bad data. Asking for it makes the run end with a wait for the device.
   kernels::Fault* fault();
   /// A new series of random numbers, which for a seed is the same on every device.
   kernels::Random random();
 
   // For the executor.
-  void begin(const Target& target, StreamAccess& access) {
+  void begin(const Target& target, StreamAccess& access, const Binding& blobs) {
+    blobs_ = &blobs;
     target_ = target;
     access_ = &access;
   }
@@ -53,6 +68,7 @@ class Context {
  private:
   Target target_;
   StreamAccess* access_ = nullptr;
+  const Binding* blobs_ = nullptr;
   std::vector<Tensor> scratch_;
   Tensor fault_;
   bool fault_used_ = false;

@@ -1,5 +1,6 @@
 #include "doppio/op/definition.h"
 
+#include <algorithm>
 #include <array>
 
 #include "doppio/base/check.h"
@@ -15,6 +16,10 @@ std::string label_of(const NetDef& net, size_t index) {
   const OperatorDef& op = net.operators[index];
   const std::string output = op.outputs.empty() ? "" : text(" -> \"{}\"", op.outputs[0]);
   return text("{}: operator {} ({}{})", label_of(net), index, op.type, output);
+}
+
+bool has_bodies(const OperatorDef& op) {
+  return std::ranges::any_of(op.arguments, [](const auto& entry) { return std::holds_alternative<std::shared_ptr<const NetDef>>(entry.second); });
 }
 
 std::string_view kind_of(const Argument& argument) {

@@ -55,6 +55,9 @@ std::string label_of(const NetDef& net);
 /// How messages name an operator, as in `predict_net.pb: operator 14 (Tile -> "tiled")`.
 std::string label_of(const NetDef& net, size_t index);
 
+/// Whether some attribute is a net.
+bool has_bodies(const OperatorDef& op);
+
 /// The kind of value, as in "a list of integers".
 std::string_view kind_of(const Argument& argument);
 

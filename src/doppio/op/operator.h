@@ -4,6 +4,7 @@
 //   const Tensor&, const Tensor*, Inputs   the next input, the next if there is one, all the rest
 //   Tensor&, Tensor*, Outputs              the same for outputs, which are allocated as `infer` says
 //   const Target&, Context&
+// It may also have `gradient(Gradient&)` and, if it runs nets, `prepare(const Scope&)`.
 // `infer` returns a TensorType, or a range of them. It may read only the values of host inputs.
 #pragma once
 
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "doppio/op/context.h"
+#include "doppio/op/gradient.h"
 #include "doppio/op/schema.h"
 
 namespace doppio {
@@ -20,7 +22,7 @@ using Inputs = std::span<const Tensor* const>;
 using Outputs = std::span<Tensor>;
 
 struct TensorType {
-  DType dtype;
+  DType dtype = DType::Float32;
   Dims shape;
   Dims order;  ///< of the axes in memory, outermost first; empty for row-major
 
@@ -50,12 +52,16 @@ class Operator {
 
   /// Checks the inputs, and appends at least as many types as there are outputs.
   virtual void infer(const Target& target, Inputs inputs, std::vector<TensorType>& types) const = 0;
-  virtual void run(Context& context, Inputs inputs, Outputs outputs) const = 0;
+  virtual void run(Context& context, Inputs inputs, Outputs outputs) = 0;
+  virtual void prepare(const Scope&) {}
+  virtual bool has_gradient() const { return false; }
+  virtual void gradient(Gradient&) const { fail("it has no gradient"); }
 
  protected:
   Schema& schema_to_fill() { return schema_; }
 
  private:
+  friend class Registry;
   Schema schema_;
 };
 
@@ -99,11 +105,18 @@ struct Parameters {
   Result call(const Op& op, Result (Base::*method)(P...) const) {
     return std::apply([&](P... given) { return (op.*method)(given...); }, std::tuple<P...>{next<P>()...});
   }
+  template <class Op, class Base, class Result, class... P>
+  Result call(Op& op, Result (Base::*method)(P...)) {
+    return std::apply([&](P... given) { return (op.*method)(given...); }, std::tuple<P...>{next<P>()...});
+  }
   template <class Op, class Result, class... P>
   Result call(const Op&, Result (*function)(P...)) {
     return std::apply(function, std::tuple<P...>{next<P>()...});
   }
 };
+
+template <class Op>
+concept Differentiable = requires(const Op& op, Gradient& builder) { op.gradient(builder); };
 
 template <class Op>
 class OperatorOf final : public Operator {
@@ -112,16 +125,31 @@ class OperatorOf final : public Operator {
 
   void infer(const Target& target, Inputs inputs, std::vector<TensorType>& types) const override {
     schema().accept(inputs);
-    const auto result = Parameters{target, nullptr, inputs, {}}.call(op_, &Op::infer);
-    if constexpr (std::is_same_v<decltype(result), const TensorType>) {
-      types.push_back(result);
-    } else {
-      types.insert(types.end(), result.begin(), result.end());
+    if constexpr (requires { &Op::infer; }) {
+      const auto result = Parameters{target, nullptr, inputs, {}}.call(op_, &Op::infer);
+      if constexpr (std::is_same_v<decltype(result), const TensorType>) {
+        types.push_back(result);
+      } else {
+        types.insert(types.end(), result.begin(), result.end());
+      }
     }
   }
 
-  void run(Context& context, Inputs inputs, Outputs outputs) const override {
+  void run(Context& context, Inputs inputs, Outputs outputs) override {
     Parameters{context.target(), &context, inputs, outputs}.call(op_, &Op::run);
+  }
+
+  void prepare(const Scope& scope) override {
+    if constexpr (requires { op_.prepare(scope); }) op_.prepare(scope);
+  }
+
+  bool has_gradient() const override { return Differentiable<Op>; }
+  void gradient(Gradient& builder) const override {
+    if constexpr (Differentiable<Op>) {
+      op_.gradient(builder);
+    } else {
+      Operator::gradient(builder);
+    }
   }
 
  private:

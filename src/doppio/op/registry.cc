@@ -1,49 +1,41 @@
 #include "doppio/op/registry.h"
 
 namespace doppio {
-namespace {
-
-std::string port_list(const std::vector<Port>& ports) {
-  std::vector<std::string> names;
-  for (const Port& port : ports) {
-    const std::string name = text("{}{}", port.name, port.most > 1 ? "..." : "");
-    names.push_back(port.least == 0 ? text("[{}]", name) : name);
-  }
-  return joined(names);
-}
-
-}  // namespace
 
 void Registry::add(std::string name, Entry entry) {
-  require(!has(name), "operator {} is already registered", name);
-  entries_.emplace(std::move(name), entry);
+  // Declared before the lock, so that a replaced record is destroyed after it is released.
+  auto record = std::make_shared<const Record>(Record{std::move(entry), !built_ins_done_});
+  const std::scoped_lock lock(mutex_);
+  const auto [place, added] = records_.try_emplace(std::move(name));
+  require(added || place->second->entry.replaceable, "operator {} is already registered", place->first);
+  place->second.swap(record);
 }
 
-const Registry::Entry& Registry::at(std::string_view name) const {
-  const auto found = entries_.find(name);
-  require(found != entries_.end(), "operator {} is not supported", name);
-  return found->second;
+std::shared_ptr<const Registry::Record> Registry::find(std::string_view name) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = records_.find(name);
+  return found != records_.end() ? found->second : nullptr;
 }
 
-std::string signature_of(std::string_view name, const Schema& schema) {
-  return text("{}({}) -> {}", name, port_list(schema.inputs()), port_list(schema.outputs()));
+std::shared_ptr<const Registry::Record> Registry::at(std::string_view name) const {
+  std::shared_ptr<const Record> record = find(name);
+  require(record != nullptr, "operator {} is not supported", name);
+  return record;
 }
 
-std::string reference_of(const Registry& registry, std::string_view name) {
-  const Registry::Entry& entry = registry.at(name);
-  const std::unique_ptr<Operator> op = entry.make(nullptr);
-  const Schema& schema = op->schema();
-  std::string out = text("{}\n\n{}\n\n", signature_of(name, schema), entry.doc);
-  if (schema.shared_dtypes() != AllTypes{}) out += text("Dtypes: {}.\n", schema.shared_dtypes());
-  out += schema.is_host_only() ? "Runs on the host only.\n" : "Runs on the CPU and CUDA.\n";
-  if (!schema.attributes().empty()) out += "\n";
-  for (const auto& [attribute, doc, description, required] : schema.attributes()) {
-    const std::string value = required                            ? "; required"
-                              : description.default_value.empty() ? ""
-                                                                  : "; default " + description.default_value;
-    out += text("- {} ({}{}): {}\n", attribute, description.type, value, doc);
-  }
-  return out;
+std::vector<std::string> Registry::names() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> all;
+  all.reserve(records_.size());
+  for (const auto& [name, record] : records_) all.push_back(name);
+  return all;
+}
+
+std::unique_ptr<Operator> Registry::make(std::string_view name, const OperatorDef* definition) const {
+  const std::shared_ptr<const Record> record = at(name);
+  std::unique_ptr<Operator> op = record->entry.make(definition);
+  if (!record->built_in) op->schema_.mark_as_users();
+  return op;
 }
 
 }  // namespace doppio

@@ -1,41 +1,55 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "doppio/base/fork_safe_mutex.h"
 #include "doppio/op/operator.h"
 
 namespace doppio {
 
-/// Operator types by name.
+/// Operator types by name. Any thread may add to it.
 class Registry {
  public:
   struct Entry {
-    std::string_view doc;
-    /// The definition must outlive the operator. Null gives one whose schema is for reading.
-    std::unique_ptr<Operator> (*make)(const OperatorDef*);
+    std::string doc;
+    std::function<std::unique_ptr<Operator>(const OperatorDef*)> make;
+    /// Whether a later entry of the same name takes its place, as when a notebook runs a cell again.
+    bool replaceable = false;
   };
 
   template <class Op>
   void add(std::string name) {
-    add(std::move(name), {Op::doc, [](const OperatorDef* definition) -> std::unique_ptr<Operator> {
-                            return std::make_unique<detail::OperatorOf<Op>>(definition);
-                          }});
+    add(std::move(name), {Op::doc, [](const OperatorDef* definition) { return std::make_unique<detail::OperatorOf<Op>>(definition); }});
   }
   void add(std::string name, Entry entry);
+  /// Operators added from now on are the user's: they run on the host unless they declare `any_device`.
+  void end_built_ins() { built_ins_done_ = true; }
 
-  bool has(std::string_view name) const { return entries_.contains(name); }
-  const Entry& at(std::string_view name) const;
-  const std::map<std::string, Entry, std::less<>>& entries() const { return entries_; }
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  std::vector<std::string> names() const;
+  std::string doc(std::string_view name) const { return at(name)->entry.doc; }
+
+  /// The definition must outlive the operator.
+  std::unique_ptr<Operator> make(const OperatorDef& definition) const { return make(definition.type, &definition); }
+  /// An operator with default attributes, whose schema has the documentation.
+  std::unique_ptr<Operator> sample(std::string_view name) const { return make(name, nullptr); }
 
  private:
-  std::map<std::string, Entry, std::less<>> entries_;
-};
+  struct Record {
+    Entry entry;
+    bool built_in;
+  };
 
-/// An operator's signature, as in "Conv(X, filter, [bias]) -> Y".
-std::string signature_of(std::string_view name, const Schema& schema);
-/// An operator's entry in the reference, as text.
-std::string reference_of(const Registry& registry, std::string_view name);
+  std::shared_ptr<const Record> find(std::string_view name) const;
+  std::shared_ptr<const Record> at(std::string_view name) const;
+  std::unique_ptr<Operator> make(std::string_view name, const OperatorDef* definition) const;
+
+  mutable ForkSafeMutex mutex_;
+  std::map<std::string, std::shared_ptr<const Record>, std::less<>> records_;
+  bool built_ins_done_ = false;
+};
 
 }  // namespace doppio

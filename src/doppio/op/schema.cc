@@ -114,6 +114,7 @@ void Schema::accept(std::span<const Tensor* const> inputs) const {
   const Tensor* first = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = input_port(i);
+    if (port.object) continue;
     const DType dtype = inputs[i]->dtype();
     const DTypeSet allowed = port.dtypes.value_or(shared_dtypes_);
     require(allowed.contains(dtype), "input {} ({}) is {}, but must be one of {}", i, port.name, dtype, allowed);

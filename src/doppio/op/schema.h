@@ -14,10 +14,15 @@ struct Port {
   std::optional<DTypeSet> dtypes;
   bool on_host = false;
   bool strided = false;
-  bool shape_only = false;
+  bool unmoved = false;
+  bool object = false;
+  bool locks = false;
+  bool bound = false;
   bool weight = false;
   bool view = false;
   size_t in_place = 0;
+
+  bool is_auxiliary() const { return least == 0 && most == 1; }
 };
 
 struct AttributeEntry {
@@ -48,13 +53,20 @@ class Schema {
   Schema& on_host() { return set(&Port::on_host, true); }
   /// The input may have any strides. Others arrive contiguous.
   Schema& strided() { return set(&Port::strided, true); }
-  /// The input's elements are not read, so it is not moved.
-  Schema& shape_only() { return set(&Port::shape_only, true); }
+  /// The input stays where and as it is: only its shape is read, or it is read through doppio::copy.
+  Schema& unmoved() { return set(&Port::unmoved, true); }
+  /// The blob need not hold a tensor. `run` reaches it through the context.
+  Schema& object() { return set(&Port::object, true); }
+  /// The input is a mutex, which is held from before the other inputs are read until the outputs are published.
+  Schema& locks() { return object().set(&Port::locks, true); }
+  /// `infer` gives only a bound on the output's first size, and `run` shrinks it.
+  Schema& bound() { return set(&Port::bound, true); }
   /// The input is usually a learned constant.
   Schema& weight() { return set(&Port::weight, true); }
   /// The output is not allocated: `run` assigns it a view of an input.
   Schema& view() { return set(&Port::view, true); }
-  /// The output may take the memory of one of the first `inputs` inputs.
+  /// The output may take the memory of one of the first `inputs` inputs. A view starts as that input if it may
+  /// overwrite it, and is undefined otherwise.
   Schema& in_place(size_t inputs = 1) { return set(&Port::in_place, inputs); }
 
   /// The dtypes that the inputs may share.
@@ -68,11 +80,28 @@ class Schema {
     return *this;
   }
 
+  /// A user's operator touches its tensors only through the context, so it needs no fallback.
+  Schema& any_device() {
+    any_device_ = true;
+    return *this;
+  }
+  /// It matters even if nothing reads its outputs.
+  Schema& effect() {
+    has_effect_ = true;
+    return *this;
+  }
+  /// `infer` cannot tell the outputs, which must then be views or objects.
+  Schema& not_inferable() {
+    inferable_ = false;
+    return *this;
+  }
+
   template <class T>
   Schema& attribute(std::string_view name, T& field, std::string_view doc) {
     if (documenting()) attributes_.push_back({name, doc, describe_attribute(field)});
     declare(name, [&](const Argument& argument) { read_attribute(argument, field); });
     if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, std::vector<int64_t>>) last_field_ = &field;
+    if constexpr (std::is_same_v<T, Body>) bodies_.push_back(&field);
     return *this;
   }
   /// An enum, given by the name at its value's position.
@@ -91,6 +120,7 @@ class Schema {
   /// Whether the definition has all these arguments. True when documenting.
   bool has(std::initializer_list<std::string_view> names) const;
   size_t input_count() const { return documenting() ? 0 : definition_->inputs.size(); }
+  std::string_view input_name(size_t index) const { return index < input_count() ? std::string_view(definition_->inputs[index]) : ""; }
   /// 0 when the caller leaves it to the operator.
   size_t output_count() const { return documenting() ? 0 : definition_->outputs.size(); }
   bool documenting() const { return definition_ == nullptr; }
@@ -101,7 +131,12 @@ class Schema {
   const Port& output_port(size_t index) const { return outputs_[std::min(index, outputs_.size() - 1)]; }
   const std::vector<AttributeEntry>& attributes() const { return attributes_; }
   DTypeSet shared_dtypes() const { return shared_dtypes_; }
-  bool is_host_only() const { return host_only_; }
+  bool is_host_only() const { return host_only_ || (users_ && !any_device_); }
+  bool is_users() const { return users_; }
+  bool has_effect() const { return has_effect_; }
+  bool is_inferable() const { return inferable_; }
+  const std::vector<const Body*>& bodies() const { return bodies_; }
+  void mark_as_users() { users_ = true; }
 
   /// The definition's arguments that the operator did not read.
   std::vector<std::string> unread_arguments() const;
@@ -136,7 +171,12 @@ class Schema {
   std::vector<InputAttribute> input_attributes_;
   std::vector<std::string_view> read_;
   DTypeSet shared_dtypes_ = AllTypes{};
+  std::vector<const Body*> bodies_;
   bool host_only_ = false;
+  bool any_device_ = false;
+  bool users_ = false;
+  bool has_effect_ = false;
+  bool inferable_ = true;
 
   bool last_is_input_ = true;
   std::string_view last_name_;

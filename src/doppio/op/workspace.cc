@@ -7,6 +7,7 @@
 namespace doppio {
 
 std::shared_ptr<Blob> Workspace::find(std::string_view name) const {
+  const std::scoped_lock lock(mutex_);
   if (const auto found = blobs_.find(name); found != blobs_.end()) return found->second;
   return parent_ != nullptr ? parent_->find(name) : nullptr;
 }
@@ -17,12 +18,19 @@ Blob& Workspace::create(std::string_view name) {
 }
 
 Blob& Workspace::create_local(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
   return *blobs_.try_emplace(std::string(name), std::make_shared<Blob>()).first->second;
+}
+
+void Workspace::link(std::string_view name, std::shared_ptr<Blob> blob) {
+  const std::scoped_lock lock(mutex_);
+  blobs_[std::string(name)] = std::move(blob);
 }
 
 std::vector<std::string> Workspace::names() const {
   std::set<std::string> names;
   for (const Workspace* level = this; level != nullptr; level = level->parent_) {
+    const std::scoped_lock lock(level->mutex_);
     for (const auto& [name, blob] : level->blobs_) names.insert(name);
   }
   return {names.begin(), names.end()};

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace doppio {
 
-/// Blobs by name. One thread at a time may use a workspace and its nets.
+/// Blobs by name. Threads may run nets on one workspace at once, if what one writes the others touch only under a
+/// mutex, as AtomicAppend does.
 class Workspace {
  public:
   Workspace() = default;
@@ -25,6 +27,8 @@ class Workspace {
   Blob& create(std::string_view name);
   /// Like create, but hides a parent's blob instead of returning it.
   Blob& create_local(std::string_view name);
+  /// Makes a name stand for a blob of another workspace.
+  void link(std::string_view name, std::shared_ptr<Blob> blob);
   /// Its own and its parents', sorted.
   std::vector<std::string> names() const;
 
@@ -35,6 +39,7 @@ class Workspace {
 
  private:
   const Workspace* parent_ = nullptr;
+  mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Blob>, std::less<>> blobs_;
 };
 

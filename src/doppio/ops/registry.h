@@ -4,7 +4,7 @@
 
 namespace doppio {
 
-/// The process's operators, with all the built-in ones. Add your own before any thread builds a net.
+/// The process's operators, with all the built-in ones. Add your own to it.
 Registry& operators();
 
 }  // namespace doppio

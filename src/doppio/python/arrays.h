@@ -23,7 +23,7 @@ class ArrayCall {
   /// it has finished on return.
   template <class Work>
   auto run(const Work& work) const {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     auto result = work();
     for (const Device device : unordered_) Stream::current(device).synchronize();
     return result;

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "doppio/base/check.h"
+#include "doppio/python/gil.h"
 #include "doppio/tensor/tensor.h"
 
 namespace doppio::python {
@@ -20,12 +21,13 @@ void bind_devices(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_transfers(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_python_operators(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_workspace(nb::module_& module);
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return work();
 }
 

@@ -27,7 +27,7 @@ struct HeldBuffer {
   HeldBuffer& operator=(const HeldBuffer&) = delete;
   ~HeldBuffer() {
     if (buffer.obj == nullptr || !nb::is_alive()) return;
-    const nb::gil_scoped_acquire gil;
+    const GilHeld gil;
     PyBuffer_Release(&buffer);
   }
 

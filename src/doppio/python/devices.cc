@@ -16,7 +16,7 @@ Stream stream_from(nb::handle object, nb::handle device) {
 }
 
 void finish(const Event& event) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   event.wait();
   release_finished();
 }
@@ -34,11 +34,11 @@ void bind_streams(nb::module_& module) {
           "handle", [](Stream self) { return address_of(self.native()); }, "The cudaStream_t, as an integer.")
       .def("__cuda_stream__", [](Stream self) { return std::pair(0, address_of(self.native())); })
       .def("record", &Stream::record, "An event at the end of the work queued so far.")
-      .def("wait", &Stream::wait, "event"_a, nb::call_guard<nb::gil_scoped_release>(),
+      .def("wait", &Stream::wait, "event"_a, nb::call_guard<GilReleased>(),
            "Orders later work after the event.")
       .def(
           "wait", [](Stream self, Stream other) { self.wait(other.mark()); }, "stream"_a,
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<GilReleased>())
       .def("synchronize", [](Stream self) { finish(self.mark()); })
       .def("__enter__",
            [](Stream self) {
@@ -74,7 +74,7 @@ void bind_streams(nb::module_& module) {
       "synchronize",
       [](nb::handle device) {
         const Device place = device_from(device);
-        const nb::gil_scoped_release released;
+        const GilReleased released;
         synchronize(place);
         release_finished();
       },
@@ -107,7 +107,7 @@ void bind_devices(nb::module_& module) {
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets the CPU threads that one call may use.");
   module.def("memory_stats", stats_as_dict, "Bytes by pool: cpu, pinned, staging, and cuda:N for each GPU in use.");
-  module.def("empty_cache", empty_cache, nb::call_guard<nb::gil_scoped_release>(),
+  module.def("empty_cache", empty_cache, nb::call_guard<GilReleased>(),
              "Returns all cached memory to the system.");
   module.def(
       "set_memory_limits",
@@ -115,7 +115,7 @@ void bind_devices(nb::module_& module) {
         if (cached) set_cache_limit(*cached);
         if (pinned) set_pinned_limit(*pinned);
       },
-      nb::kw_only(), "cached"_a = nb::none(), "pinned"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
+      nb::kw_only(), "cached"_a = nb::none(), "pinned"_a = nb::none(), nb::call_guard<GilReleased>(),
       "Bounds, in bytes, the freed memory that each pool keeps, and all pinned tensors together with their cache.");
 }
 

@@ -17,9 +17,9 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& net, const std::o
       options.outputs->push_back(string_from(name));
     }
   }
-  const nb::gil_scoped_release released;
-  return std::unique_ptr<Model>(
-      new Model(load(net, init.value_or(""), options)));  // NOLINT(modernize-make-unique): it cannot move
+  const GilReleased released;
+  // NOLINTNEXTLINE(modernize-make-unique): a Model cannot move
+  return std::unique_ptr<Model>(new Model(load(net, init.value_or(""), options)));
 }
 
 nb::dict run_model(const Model& model, nb::handle inputs) {
@@ -34,7 +34,7 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model", "A predict net with its weights. Any number of threads may run it at once.")
       .def("run", run_model, "inputs"_a,
            "Takes a dict of any library's arrays, and returns a dict of tensors that the caller owns.")
-      .def("explain", &Model::explain, nb::call_guard<nb::gil_scoped_release>(), "The steps and where they run.")
+      .def("explain", &Model::explain, nb::call_guard<GilReleased>(), "The steps and where they run.")
       .def_prop_ro("inputs", &Model::inputs, "The names that `run` must be given.")
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", [](const Model& self) { return to_string(self.device()); });

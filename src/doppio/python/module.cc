@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "doppio/base/config.h"
+#include "doppio/base/interrupt.h"
 #include "doppio/python/bindings.h"
 
 namespace doppio::python {
@@ -13,9 +14,20 @@ void raise(PyObject* type, const char* message) {
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 
+void check_signals() {
+  const GilHeld gil;
+  if (PyErr_CheckSignals() != 0) throw Interrupted{std::make_exception_ptr(nb::python_error())};
+}
+
 void translate(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const Interrupted& interrupted) {
+    try {
+      std::rethrow_exception(interrupted.cause);
+    } catch (nb::python_error& error) {
+      error.restore();
+    }
   } catch (const OutOfMemory& error) {
     raise(PyExc_MemoryError, error.what());
   } catch (const Error& error) {
@@ -34,12 +46,14 @@ NB_MODULE(_core, module) {
       PyErr_NewExceptionWithDoc("doppio.Error", "A failure that doppio reports.", PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::borrow(error);
   nb::register_exception_translator(translate, error);
+  doppio::set_interrupt_check(check_signals);
   module.attr("__version__") = doppio::kVersion;
 
   bind_devices(module);
   bind_tensor(module);
   bind_transfers(module);
   bind_operators(module);
+  bind_python_operators(module);
   bind_model(module);
   bind_workspace(module);
 }

@@ -1,53 +1,22 @@
 #include "doppio/exec/call.h"
-#include "doppio/ops/registry.h"
+#include "doppio/formats/caffe2.h"
+#include "doppio/graph/gradients.h"
+#include "doppio/op/reference.h"
+#include "doppio/ops/plugin.h"
+#include "doppio/python/arguments.h"
 #include "doppio/python/arrays.h"
 #include "doppio/python/values.h"
 
 namespace doppio::python {
 namespace {
 
-bool is_text(nb::handle value) { return nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value); }
+/// All of a call but its inputs' values.
+struct Settings {
+  size_t inputs = 0;
+  Arguments arguments;
+  CallOptions options;
 
-template <class Read>
-auto list_from(nb::handle items, const Read& read) {
-  std::vector<decltype(read(items))> values;
-  for (const nb::handle item : items) values.push_back(read(item));
-  return values;
-}
-
-Argument argument_from(nb::handle value) {
-  if (nb::isinstance<nb::int_>(value) || nb::isinstance<nb::bool_>(value)) return integer_from(value);
-  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
-  if (is_text(value)) return string_from(value);
-  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value))
-    return argument_from(call_helper("plain_argument", value));
-  if (nb::len(value) == 0) return {};
-  if (is_text(value[0])) return list_from(value, string_from);
-  bool integers = true;
-  for (const nb::handle item : value) integers &= PyIndex_Check(item.ptr()) != 0;
-  if (integers) return list_from(value, integer_from);
-  return list_from(value, [](nb::handle item) { return static_cast<double>(nb::float_(item)); });
-}
-
-struct Request {
-  Request(const std::string& type, const nb::args& arrays, const nb::kwargs& keywords) {
-    for (const nb::handle array : arrays) {
-      inputs.push_back(call.take(array));
-      // As in NumPy, a Python float takes the dtype of the array beside it.
-      if (PyFloat_CheckExact(array.ptr()) && is_floating(inputs[0].dtype()))
-        inputs.back() = inputs.back().to(inputs[0].dtype());
-    }
-    for (const auto [key, value] : keywords) {
-      const auto name = nb::cast<std::string>(key);
-      try {
-        if (!value.is_none()) take_keyword(name, value);
-      } catch (const Error&) {
-        rethrow_at(text("{}: attribute \"{}\"", type, name));
-      }
-    }
-  }
-
-  void take_keyword(const std::string& name, nb::handle value) {
+  void take(const std::string& name, nb::handle value) {
     if (name == "device") {
       options.device = device_from(value);
     } else if (name == "outputs") {
@@ -60,48 +29,118 @@ struct Request {
     }
   }
 
-  ArrayCall call;
-  std::vector<Tensor> inputs;
-  Arguments arguments;
-  CallOptions options;
+  bool operator==(const Settings& other) const {
+    // With == alone, -0.0 would pass for 0.0.
+    const auto has_no_floats = [](const auto& entry) {
+      return !std::holds_alternative<double>(entry.second) && !std::holds_alternative<std::vector<double>>(entry.second);
+    };
+    return inputs == other.inputs && options.device == other.options.device && options.outputs == other.options.outputs &&
+           arguments == other.arguments && std::ranges::all_of(arguments, has_no_floats);
+  }
 };
 
-struct PythonOperator {
-  std::string type;
+struct Request {
+  Request(const std::string& type, const nb::args& arrays, const nb::kwargs& keywords) {
+    inputs.reserve(arrays.size());
+    for (const nb::handle array : arrays) {
+      if (nb::isinstance<Blob>(array)) {
+        inputs.push_back(nb::cast<const Blob&>(array));
+        continue;
+      }
+      inputs.emplace_back(call.take(array));
+      // As in NumPy, a Python float takes the dtype of the array beside it.
+      if (PyFloat_CheckExact(array.ptr()) && inputs[0].holds_tensor() && is_floating(inputs[0].tensor().dtype())) {
+        inputs.back() = inputs.back().tensor().to(inputs[0].tensor().dtype());
+      }
+    }
+    for (const auto [key, value] : keywords) {
+      const auto name = nb::cast<std::string>(key);
+      try {
+        if (!value.is_none()) settings.take(name, value);
+      } catch (const Error&) {
+        rethrow_at(text("{}: attribute \"{}\"", type, name));
+      }
+    }
+    settings.inputs = inputs.size();
+    if (!settings.options.device) settings.options.device = default_device(type, inputs);
+  }
 
-  nb::object run(const nb::args& arrays, const nb::kwargs& keywords) const {
-    Request request(type, arrays, keywords);
-    // The request keeps the inputs, so that their Python owners are released with the GIL held.
-    std::vector<Tensor> outputs =
-        request.call.run([&] { return call(type, request.inputs, std::move(request.arguments), request.options); });
-    return outputs.size() == 1 ? nb::cast(std::move(outputs[0])) : nb::tuple(nb::cast(std::move(outputs)));
+  std::unique_ptr<Callable> build(const std::string& type) const {
+    return std::make_unique<Callable>(type, inputs.size(), settings.arguments, settings.options);
+  }
+
+  ArrayCall call;
+  std::vector<Blob> inputs;
+  Settings settings;
+};
+
+nb::object to_python(Blob&& blob) { return blob.holds_tensor() ? nb::cast(blob.tensor(), nb::rv_policy::copy) : nb::cast(std::move(blob)); }
+
+class OperatorFunction {
+ public:
+  explicit OperatorFunction(std::string type) : type_(std::move(type)), reusable_(!operators().sample(type_)->schema().has_effect()) {}
+
+  nb::object run(const nb::args& arrays, const nb::kwargs& keywords) {
+    Request request(type_, arrays, keywords);
+    // The last call's operator serves again if it was built alike. A seed starts its numbers anew, so needs a new one.
+    const bool keep = reusable_ && !request.settings.options.random_seed;
+    std::unique_ptr<Callable> callable = keep && last_ && last_settings_ == request.settings ? std::move(last_) : request.build(type_);
+    std::vector<Blob> outputs = request.call.run([&] { return callable->run(request.inputs); });
+    if (keep) {
+      last_ = std::move(callable);
+      last_settings_ = std::move(request.settings);
+    }
+    if (outputs.size() <= 1) return outputs.empty() ? nb::none() : to_python(std::move(outputs[0]));
+    nb::list results;
+    for (Blob& output : outputs) results.append(to_python(std::move(output)));
+    return nb::tuple(results);
   }
 
   nb::list infer(const nb::args& arrays, const nb::kwargs& keywords) const {
-    Request request(type, arrays, keywords);
+    const Request request(type_, arrays, keywords);
     nb::list types;
-    for (const TensorType& output :
-         request.call.run([&] { return infer_call(type, request.inputs, request.arguments, request.options); })) {
+    for (const TensorType& output : request.call.run([&] { return request.build(type_)->infer(request.inputs); })) {
       types.append(nb::make_tuple(to_string(output.dtype), to_tuple(output.shape)));
     }
     return types;
   }
+
+  const std::string& type() const { return type_; }
+
+ private:
+  std::string type_;
+  bool reusable_;
+  // Guarded by the GIL. A running call has taken `last_` away.
+  std::unique_ptr<Callable> last_;
+  Settings last_settings_;
 };
+
+nb::tuple with_gradients(const nb::bytes& serialized, const nb::dict& seeds) {
+  NetDef net = formats::parse_net(string_from(serialized));
+  std::map<std::string, std::string> names;
+  for (const auto [result, gradient] : seeds) names[string_from(result)] = gradient.is_none() ? "" : string_from(gradient);
+  nb::dict gradients;
+  for (const auto& [name, blobs] : add_gradients(net, names)) {
+    gradients[nb::cast(name)] = blobs.indices.empty() ? nb::cast(blobs.values) : nb::make_tuple(blobs.indices, blobs.values);
+  }
+  const std::string bytes = formats::serialize(net);
+  return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), gradients);
+}
 
 }  // namespace
 
 void bind_operators(nb::module_& module) {
-  nb::class_<PythonOperator>(module, "Operator", nb::dynamic_attr())
+  nb::class_<Blob>(module, "Object", "What an operator makes that is not a tensor, such as a mutex.")
+      .def("__repr__", [](const Blob& self) { return text("<doppio object {}>", self); });
+  nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr())
       .def(nb::init<std::string>())
-      .def("__call__", &PythonOperator::run)
-      .def("infer", &PythonOperator::infer, "The (dtype, shape) of each output, without running.")
-      .def("__repr__", [](const PythonOperator& self) { return text("<doppio operator {}>", self.type); });
-  module.def("operator_names", [] {
-    std::vector<std::string> names;
-    for (const auto& [name, entry] : operators().entries()) names.push_back(name);
-    return names;
-  });
+      .def("__call__", &OperatorFunction::run)
+      .def("infer", &OperatorFunction::infer, "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
+      .def("__repr__", [](const OperatorFunction& self) { return text("<doppio operator {}>", self.type()); });
+  module.def("operator_names", [] { return operators().names(); });
   module.def("operator_reference", [](std::string_view name) { return reference_of(operators(), name); });
+  module.def("with_gradients", with_gradients);
+  module.def("load_library", load_library, "path"_a, nb::call_guard<GilReleased>(), "Adds the operators of a C++ plug-in.");
 }
 
 }  // namespace doppio::python

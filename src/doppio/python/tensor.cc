@@ -23,7 +23,7 @@ Tensor full(nb::handle shape, nb::handle value, nb::handle dtype, nb::handle dev
 
 Tensor to(nb::handle array, nb::handle device, nb::handle dtype, bool non_blocking) {
   ArrayCall call;
-  const Tensor tensor = call.take(array);
+  Tensor tensor = call.take(array);
   const Device place = device.is_none() ? tensor.device() : device_from(device);
   const DType type = dtype.is_none() ? tensor.dtype() : dtype_from(dtype);
   if (place == tensor.device() && type == tensor.dtype()) return tensor;
@@ -125,11 +125,10 @@ void bind_copies(nb::class_<Tensor>& type) {
           [](Tensor& self, nb::handle array, bool non_blocking) {
             ArrayCall call;
             const Tensor src = call.take(array);
-            self = call.run([&, target = self] {
-              Tensor result = target;
-              result.copy_from(src, mode_of(non_blocking));
-              return result;
-            });
+            // The handle leaves the object while the GIL is open, so that it can be the sole owner of its memory.
+            Tensor target = std::exchange(self, Tensor::empty({0}, self.dtype(), self.device()));
+            const std::unique_ptr<Tensor, std::function<void(Tensor*)>> put_back(&target, [&](Tensor* held) { self = std::move(*held); });
+            call.run([&] { return target.copy_from(src, mode_of(non_blocking)), true; });
           },
           "src"_a, "non_blocking"_a = false, "Keeps its device, and takes the shape, dtype and values of `src`.")
       .def(
@@ -157,7 +156,7 @@ void bind_growth(nb::class_<Tensor>& type) {
 
 void bind_exports(nb::class_<Tensor>& type) {
   type.def(
-          "numpy", [](Tensor self) { return to_numpy(self); },
+          "numpy", [](const Tensor& self) { return to_numpy(Tensor(self)); },
           "Shares a host tensor's memory, and downloads a GPU tensor.")
       .def("__dlpack__", dlpack_method, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
@@ -168,6 +167,7 @@ void bind_exports(nb::class_<Tensor>& type) {
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("tolist", [](nb::handle self) { return helper("readable")(self).attr("tolist")(); })
       .def("item", [](nb::handle self) { return helper("readable")(self).attr("item")(); })
+      .def("__contains__", [](nb::handle self, nb::handle value) { return helper("readable")(self).attr("__contains__")(value); })
       .def("__bool__", [](nb::handle self) { return nb::bool_(helper("readable")(self)); })
       .def("__float__", [](nb::handle self) { return nb::float_(self.attr("item")()); })
       .def("__int__", [](nb::handle self) { return nb::int_(self.attr("item")()); })

@@ -29,13 +29,15 @@ class Move {
     const bool unchanged = source.device() == device_ && type == source.dtype();
     const bool from_torch = !nb::isinstance<Tensor>(array) && torch_ != nullptr && torch_->owns(array);
     Item& item = items_.emplace_back();
-    if ((unchanged && !always_copy_) || (source.dtype() == DType::String && floats_only)) {
-      item.result = from_torch || source.dtype() == DType::String ? nb::borrow(array) : nb::cast(source);
+    if (source.dtype() == DType::String && floats_only) {
+      item.result = nb::cast(always_copy_ ? source.clone() : source);
+    } else if (unchanged && !always_copy_) {
+      item.result = from_torch ? nb::borrow(array) : nb::cast(source);
     } else if (!from_torch) {
       batch(source, type, unchanged);
     } else if (device_.is_cpu()) {
       // In the order of its memory, so that the result has the same format.
-      item.order = source.is_dense() ? source.axis_order() : Dims::iota(source.rank());
+      item.order = source.may_overlap_itself() ? Dims::iota(source.rank()) : source.axis_order();
       batch(source.permute(*item.order), type, unchanged);
     } else {
       item.result = torch_->empty_like(array, device_, type);
@@ -128,7 +130,7 @@ void bind_transfers(nb::module_& module) {
       "copy", copy_arrays, "dst"_a, "src"_a, "non_blocking"_a = false, "flat"_a = false,
       "Copies into any library's array, which keeps its shape and dtype. `src` broadcasts, or with `flat` is taken\n"
       "in row-major order. With `non_blocking`, wait for the returned event before another library uses either array.");
-  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a, "dtype"_a.none(), "floats_only"_a, "non_blocking"_a,
+  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a.none(), "dtype"_a.none(), "floats_only"_a, "non_blocking"_a,
              "always_copy"_a);
   module.def(
       "load_tensors",

@@ -41,7 +41,7 @@ Dims dims_from(nb::handle object) {
 Dims dims_from_args(const nb::args& args) { return args.size() == 1 ? dims_from(args[0]) : dims_from(args); }
 
 Scalar scalar_from(nb::handle object) {
-  if (PyIndex_Check(object.ptr())) return integer_from(object);
+  if (int64_t integer = 0; PyIndex_Check(object.ptr()) && nb::try_cast(object, integer)) return integer;
   const double value = PyFloat_AsDouble(object.ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return value;

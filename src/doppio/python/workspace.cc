@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <mutex>
 
 #include "doppio/exec/net.h"
@@ -34,7 +36,7 @@ class SharedWorkspace {
       if (const auto blob = blobs_.find(name); blob && blob->holds<std::string>()) {
         contents = blob->get<std::string>();
       } else {
-        copied = blobs_.tensor(name).clone_to(Device::cpu());
+        copied = (blob && blob->holds_tensor() ? blob->stored_tensor() : blobs_.tensor(name)).clone_to(Device::cpu());
       }
     });
     return contents ? nb::bytes(contents->data(), contents->size()) : to_numpy(copied);
@@ -73,7 +75,7 @@ class SharedWorkspace {
       locked([&] {
         const auto found = nets_.find(name);
         require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
-        found->second->run();
+        std::shared_ptr(found->second)->run();
       });
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }
@@ -82,14 +84,20 @@ class SharedWorkspace {
  private:
   template <class Work>
   std::invoke_result_t<Work> locked(const Work& work) {
-    const nb::gil_scoped_release released;
-    const std::scoped_lock lock(mutex_);
+    const GilReleased released;
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+      require(holder_process_ == getpid(), "this process was forked while another thread was using the workspace; call ResetWorkspace");
+      lock.lock();
+    }
+    holder_process_ = getpid();
     return work();
   }
 
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;  // a Python operator may use the workspace
+  std::atomic<pid_t> holder_process_ = getpid();
   Workspace blobs_;
-  std::map<std::string, std::unique_ptr<Net>> nets_;
+  std::map<std::string, std::shared_ptr<Net>> nets_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/tensor/shared_host_work.h"
 
 namespace doppio {
 namespace {
@@ -32,7 +33,7 @@ Storage::Storage(Device device, DType dtype, int64_t count, Memory memory)
     busy_ = !writes_.empty();
   } else if (pinned_ || bytes_ >= kSmallestPooled) {
     CachingAllocator& pool = pinned_ ? pinned_memory() : memory_of(device);
-    block_ = pool.allocate(bytes_);
+    block_ = allocate_reclaiming(pool, bytes_, Stream());
     pool_ = &pool;
   } else {
     const bool vectors_matter = bytes_ >= 16 * kCacheLine;
@@ -73,6 +74,8 @@ void Storage::expose() {
 }
 
 void Storage::order(Access access, Stream stream) {
+  if (device_.is_cpu() && is_exposed()) order_after_shared_host_work(*this, access, stream);
+  if (!busy_.load(std::memory_order_acquire)) return;
   Events conflicts;
   const auto collect = [&](const Events& events) {
     for (const Event event : events) {
@@ -93,6 +96,7 @@ void Storage::order(Access access, Stream stream) {
 void Storage::end(Access access, Event event) {
   if (event.known_done()) return;
   if (access == Access::Write && device_.is_cpu()) event.finish_before_fork();
+  if (device_.is_cpu() && is_exposed()) note_shared_host_work(*this, access, event);
   const std::scoped_lock lock(mutex_);
   (access == Access::Write ? writes_ : block_.uses).add(event);
   busy_ = true;

@@ -33,6 +33,8 @@ class Storage {
   bool is_read_only() const { return read_only_; }
   /// Whether it is doppio's own pinned memory. Of foreign memory only the driver knows.
   bool is_pinned() const { return pinned_; }
+  /// The kind of memory to use when a tensor moves out of it.
+  Memory successor_memory() const { return pinned_ && !gpu_lost_to_fork() ? Memory::Pinned : Memory::Ordinary; }
   bool is_foreign() const { return foreign_; }
 
   /// Whether code outside doppio may read or write it at any time.
@@ -43,7 +45,7 @@ class Storage {
   /// Orders `stream` after the work that conflicts with the access. For the host stream that is a wait.
   void begin(Access access, Stream stream) {
     if (access == Access::Write && has_derived_.load(std::memory_order_relaxed)) forget_derived();
-    if (busy_.load(std::memory_order_acquire)) order(access, stream);
+    if (busy_.load(std::memory_order_acquire) || (device_.is_cpu() && is_exposed())) order(access, stream);
   }
   /// Records that the access lasts until `event`.
   void end(Access access, Event event);

@@ -100,7 +100,7 @@ void Tensor::copy_from(const Tensor& src, CopyMode mode) {
       is_sole_owner() && src.bytes() <= storage().bytes() && dtype() != DType::String && src.dtype() != DType::String;
   Tensor target =
       fits ? Tensor(View(storage_->data(), src.dtype(), src.shape()), storage_)
-           : empty(src.shape(), src.dtype(), device(), storage_->is_pinned() ? Memory::Pinned : Memory::Ordinary);
+           : empty(src.shape(), src.dtype(), device(), storage_->successor_memory());
   copy_safely(target, src, mode);
   target.storage_->claimed = target.bytes();
   *this = std::move(target);

@@ -76,7 +76,7 @@ class Tensor : public View {
   template <class T>
   std::vector<T> to_vector() const {
     const Tensor host = readable_as(dtype_of<T>);
-    return {host.raw<T>(), host.raw<T>() + count()};
+    return std::vector<T>(host.raw<T>(), host.raw<T>() + count());
   }
   /// The elements of a contiguous host tensor, once pending work on them has ended.
   /// From then on doppio assumes that the caller may use them at any time.

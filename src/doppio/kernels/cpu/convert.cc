@@ -16,6 +16,8 @@ DOPPIO_VECTORIZED void convert_dense(std::byte* dst, const std::byte* src, int64
   for (int64_t i = 0; i < count; ++i) {
     if constexpr (is_half<To>) {
       to[i].bits = convert<To>(from[i]).bits;  // g++ does not vectorise the store of a struct
+    } else if constexpr (std::is_same_v<From, BoolByte>) {
+      to[i] = static_cast<To>(std::min<int32_t>(from[i].bits, 1));
     } else {
       to[i] = convert<To>(from[i]);
     }
@@ -44,15 +46,41 @@ DOPPIO_VECTORIZED void convert_dense(std::byte* dst, const std::byte* src, int64
   if (count > 0) convert_dense<float, Float16>(dst, src, count);
 }
 
+template <class From>
+DOPPIO_VECTORIZED void round_to_odd(std::byte* dst, const std::byte* src, int64_t count) {
+  auto* __restrict to = reinterpret_cast<float*>(dst);
+  const auto* __restrict from = reinterpret_cast<const From*>(src);
+  for (int64_t i = 0; i < count; ++i) to[i] = detail::round_to_odd(from[i]);
+}
+
+/// Two conversions with float between them, so that float16 on either end can use F16C.
+template <class To, class From, Converter First, Converter Second>
+void through_float(std::byte* dst, const std::byte* src, int64_t count) {
+  constexpr int64_t kPiece = 512;
+  alignas(64) std::byte floats[kPiece * sizeof(float)];
+  for (int64_t done = 0; done < count; done += kPiece) {
+    First(floats, src + done * sizeof(From), std::min(kPiece, count - done));
+    Second(dst + done * sizeof(To), floats, std::min(kPiece, count - done));
+  }
+}
+
 template <class To, class From>
 Converter pick_converter() {
   if constexpr (std::is_same_v<To, From>) {
     return nullptr;
   } else {
     const bool f16c = __builtin_cpu_supports("avx") && __builtin_cpu_supports("f16c");
-    if (f16c && std::is_same_v<To, Float16> && std::is_same_v<From, float>) return float16_from_float;
-    if (f16c && std::is_same_v<To, float> && std::is_same_v<From, Float16>) return float_from_float16;
-    return convert_dense<To, std::conditional_t<std::is_same_v<From, bool>, BoolByte, From>>;
+    using Stored = std::conditional_t<std::is_same_v<From, bool>, BoolByte, From>;
+    if (!f16c) return convert_dense<To, Stored>;
+    if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>) {
+      return float16_from_float;
+    } else if constexpr (std::is_same_v<To, Float16>) {
+      return through_float<To, From, (sizeof(From) < 4 ? convert_dense<float, Stored> : round_to_odd<Wide<From>>), float16_from_float>;
+    } else if constexpr (std::is_same_v<From, Float16>) {
+      return std::is_same_v<To, float> ? float_from_float16 : through_float<To, From, float_from_float16, convert_dense<To, float>>;
+    } else {
+      return convert_dense<To, Stored>;
+    }
   }
 }
 

@@ -108,6 +108,16 @@ void copy_transposed(Loop loop, int across, const PatchCopier& copier, Stores st
   });
 }
 
+/// Pixels and other short runs become elements, so that a permutation of them is tiled too.
+void fuse_short_runs(Loop& loop) {
+  const int64_t run = loop.dims[0].size * loop.widths[0];
+  if (loop.rank < 3 || run >= kLine || std::has_single_bit(static_cast<uint64_t>(run)) || !loop.is_dense(0) || !loop.is_dense(1)) return;
+  Loop fused = loop;
+  std::copy(fused.dims + 1, fused.dims + fused.rank--, fused.dims);
+  fused.widths[0] = fused.widths[1] = run;
+  if (fused.fastest_dimension(1) != 0 && fused.dims[0].strides[1] != 0) loop = fused;
+}
+
 void copy_strings(const Loop& loop) {
   for_each_patch(loop, 0, loop.count(), 1, [](const Patch* patches, Extent) {
     *reinterpret_cast<std::string*>(patches[0].data) = *reinterpret_cast<const std::string*>(patches[1].data);
@@ -141,10 +151,20 @@ void copy(Cpu, const View& dst, const View& src) {
   }
   if (loop.count() == 0) return;
   if (to == from && loop.rank > 1 && loop.dims[0].size * loop.widths[0] <= 16) loop.widen_elements(16);
+  if (to == from) fuse_short_runs(loop);
 
   const Stores stores = stores_for(dst.bytes());
   if (const int across = loop.fastest_dimension(1); across != 0 && loop.dims[0].strides[1] != 0) {
     return copy_transposed(loop, across, PatchCopier(loop, to, from, stores), stores);
+  }
+  // A long run that is repeated is copied piece by piece, so that each piece is read from memory once.
+  if (const int64_t piece = kBytesPerThread / loop.widths[1]; loop.repeating_dimension(1) == 1 && loop.dims[0].size >= 16 * piece) {
+    return parallel_for(ceil_div(loop.dims[0].size, piece), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t start = begin * piece; start < end * piece; start += piece) {
+        const Loop part = loop.part(0, start, std::min(piece, loop.dims[0].size - start));
+        copy_range(part, to, from, 0, part.count(), stores);
+      }
+    });
   }
   parallel_for(loop.count(), kBytesPerThread / std::max(loop.widths[0], loop.widths[1]),
                [&](int64_t begin, int64_t end) { copy_range(loop, to, from, begin, end, stores); });

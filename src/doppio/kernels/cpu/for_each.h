@@ -27,6 +27,16 @@ class VectorTeam {
     return reduce(count, std::numeric_limits<decltype(term(0))>::lowest(), Larger{}, term);
   }
 
+  template <class T>
+  void copy(T* dst, const T* src, int64_t count) const {
+    std::copy_n(src, count, dst);
+  }
+
+  template <class T>
+  static void add_shared(T& total, T term) {
+    total = Plus{}(total, term);
+  }
+
   template <class F>
   void once(const F& body) const {
     body();
@@ -80,6 +90,12 @@ template <class F>
 void for_each_row(Cpu, int64_t rows, int64_t width, const F& body) {
   parallel_for(rows, detail::kItemsPerThread / (width + 1) + 1,
                [&](int64_t begin, int64_t end) { detail::run_rows(body, begin, end); });
+}
+
+/// One thread takes all the rows, so the sums have a fixed order.
+template <class F>
+void for_each_shared_row(Cpu, int64_t rows, int64_t, const F& body) {
+  detail::run_rows(body, 0, rows);
 }
 
 }  // namespace doppio::kernels

@@ -179,6 +179,8 @@ void move_words(const Patch& dst, const Patch& src, Extent extent) {
     case -1: return gather_rows<Width, -1>(dst, src, extent);
     case 0: return gather_rows<Width, 0>(dst, src, extent);
     case 2: return gather_rows<Width, 2>(dst, src, extent);
+    case 3: return gather_rows<Width, 3>(dst, src, extent);
+    case 4: return gather_rows<Width, 4>(dst, src, extent);
     default: return move_elements<Width>(dst, src, extent);
   }
 }
@@ -209,7 +211,11 @@ void move_patch(const Patch& dst, const Patch& src, int64_t width, Extent extent
     case 2: return move_words<2>(dst, src, extent);
     case 4: return move_words<4>(dst, src, extent);
     case 8: return move_words<8>(dst, src, extent);
-    default: return move_elements<16>(dst, src, extent);
+    case 16: return move_elements<16>(dst, src, extent);
+    default:  // each element is a short row
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        move_rows({dst.data + row * dst.row_stride, 1, dst.column_stride}, {src.data + row * src.row_stride, 1, src.column_stride}, width, extent.columns);
+      }
   }
 }
 

@@ -32,7 +32,7 @@ struct Patch {
 void for_each_patch(const Loop& loop, int64_t begin, int64_t end, int64_t limit,
                     FunctionRef<void(const Patch*, Extent)> body);
 
-/// Copies elements of 1, 2, 4, 8 or 16 bytes.
+/// Copies elements of any width.
 void move_patch(const Patch& dst, const Patch& src, int64_t width, Extent extent);
 
 /// Copies and converts. Unless both are dense, the extent must fit kPatchBytes in either type.

@@ -23,6 +23,39 @@ struct Constant {
   __device__ T operator()() const { return value; }
 };
 
+template <class T, int kUnroll>
+__global__ void __launch_bounds__(kBlockThreads) repeat_kernel(const __grid_constant__ detail::Indexer<2> indexer, int64_t repeats, int64_t stride) {
+  const uint32_t first = blockIdx.x * (kBlockThreads * kUnroll) + threadIdx.x;
+  std::byte* at[kUnroll][2];
+  indexer.locate(first, at);
+  T values[kUnroll];
+  for (int u = 0; u < kUnroll; ++u) values[u] = *reinterpret_cast<const T*>(at[u][1]);
+  for (int64_t i = 0; i < repeats; ++i) {
+    for (int u = 0; u < kUnroll; ++u) {
+      if (first + u * kBlockThreads < indexer.items) *reinterpret_cast<T*>(at[u][0] + i * stride) = values[u];
+    }
+  }
+}
+
+/// Where long runs of a large source are repeated, each element is read once: the cache would not hold it between.
+bool try_repeating(Cuda on, const Loop& loop) {
+  constexpr int64_t kLongRun = 4 * kKiB;
+  constexpr int64_t kEnoughElements = 1 << 19;
+  const std::optional<int> repeating = loop.repeating_dimension(1);
+  if (!repeating) return false;
+  const int64_t repeats = loop.dims[*repeating].size;
+  const int64_t stride = loop.dims[*repeating].strides[0];
+  if (stride < kLongRun || loop.count() / repeats < kEnoughElements) return false;
+  dispatch_word(loop.widths[0], [&]<class T>() {
+    loop.part(*repeating, 0, 1).split(int64_t{1} << 30, [&](const Loop& once) {
+      const detail::Indexer<2> indexer(once, 1);
+      constexpr int kUnroll = sizeof(T) >= 8 ? 1 : 4;
+      start(on, {ceil_div(indexer.items, kBlockThreads * kUnroll)}, repeat_kernel<T, kUnroll>, indexer, repeats, stride);
+    });
+  });
+  return true;
+}
+
 void move_elements(Cuda on, const View& dst, const View& src) {
   Loop loop({&dst, &src});
   if (loop.rank == 1 && loop.is_dense(0) && loop.is_dense(1)) {
@@ -30,6 +63,7 @@ void move_elements(Cuda on, const View& dst, const View& src) {
   }
   if (const auto plan = plan_tiles(loop)) return copy_tiles(on, *plan);
   loop.widen_elements(16);
+  if (try_repeating(on, loop)) return;
   dispatch_word(loop.widths[0], [&]<class T>() { detail::map_loop<T, T>(on, Same{}, loop); });
 }
 

@@ -27,6 +27,28 @@ class ThreadTeam {
     return reduce(count, std::numeric_limits<decltype(term(0))>::lowest(), Larger{}, term);
   }
 
+  template <class T>
+  __device__ void copy(T* dst, const T* src, int64_t count) const {
+    constexpr int kInFlight = 4;
+    for (int64_t i = member_; i < count; i += kInFlight * size_) {
+      T values[kInFlight];
+#pragma unroll
+      for (int u = 0; u < kInFlight; ++u) {
+        if (i + u * size_ < count) values[u] = src[i + u * size_];
+      }
+#pragma unroll
+      for (int u = 0; u < kInFlight; ++u) {
+        if (i + u * size_ < count) dst[i + u * size_] = values[u];
+      }
+    }
+  }
+
+  template <class T>
+  __device__ static void add_shared(T& total, T term) {
+    using Native = std::conditional_t<std::is_same_v<T, int64_t>, unsigned long long, T>;
+    atomicAdd(reinterpret_cast<Native*>(&total), static_cast<Native>(term));
+  }
+
   template <class F>
   __device__ void once(const F& body) const {
     if (member_ == 0) body();
@@ -37,7 +59,13 @@ class ThreadTeam {
 
   template <class T, class Combine, class F>
   __device__ T reduce(int64_t count, T result, Combine combine, const F& term) const {
-    for (int64_t i = member_; i < count; i += size_) result = combine(result, term(i));
+    constexpr int kInFlight = 8;
+    int64_t i = member_;
+    for (; i + (kInFlight - 1) * size_ < count; i += kInFlight * size_) {
+#pragma unroll
+      for (int u = 0; u < kInFlight; ++u) result = combine(result, term(i + u * size_));
+    }
+    for (; i < count; i += size_) result = combine(result, term(i));
     const int lanes = size_ < kWarp ? size_ : kWarp;
     const unsigned mask = ~0U >> (kWarp - lanes) << (threadIdx.x % kWarp & ~(lanes - 1));
     for (int gap = lanes / 2; gap > 0; gap /= 2) result = combine(result, __shfl_xor_sync(mask, result, gap));
@@ -89,6 +117,11 @@ void for_each_row(Cuda on, int64_t rows, int64_t width, const F& body) {
   const int team_size = whole_block ? kBlockThreads : lanes;
   const int64_t blocks = std::min(ceil_div(rows, kBlockThreads / team_size), detail::kMaxBlocks);
   start(on, {blocks}, detail::row_kernel<F>, body, rows, team_size);
+}
+
+template <class F>
+void for_each_shared_row(Cuda on, int64_t rows, int64_t width, const F& body) {
+  for_each_row(on, rows, width, body);
 }
 
 }  // namespace doppio::kernels

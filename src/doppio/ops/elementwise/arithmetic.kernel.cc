@@ -9,13 +9,17 @@ struct Negative {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return static_cast<T>(-wrapping(x));
-  }
+    return static_cast<T>(-wrapping(x)); }
+  static void gradient(auto& g) { g.emit(name, {g.dy(0)}, {g.dx(0)}); }
 };
 
 struct Add : kernels::Plus {
   static constexpr auto name = "Add", doc = "A + B, with broadcasting.";
   using Takes = Numbers;
+  static void gradient(auto& g) {
+    reduce_into_dx(g, 0, g.dy(0));
+    reduce_into_dx(g, 1, g.dy(0));
+  }
 };
 
 struct Sub {
@@ -23,7 +27,12 @@ struct Sub {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T a, T b) const {
-    return static_cast<T>(wrapping(a) - wrapping(b));
+    return static_cast<T>(wrapping(a) - wrapping(b)); }
+  static void gradient(auto& g) {
+    const std::string negated = g.temporary();
+    g.emit("Negative", {g.dy(0)}, {negated}, {});
+    reduce_into_dx(g, 0, g.dy(0));
+    reduce_into_dx(g, 1, negated);
   }
 };
 
@@ -32,7 +41,13 @@ struct Mul {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T a, T b) const {
-    return static_cast<T>(wrapping(a) * wrapping(b));
+    return static_cast<T>(wrapping(a) * wrapping(b)); }
+  static void gradient(auto& g) {
+    for (const size_t input : {0, 1}) {
+      const std::string product = g.temporary();
+      g.emit(name, {g.dy(0), g.x(1 - input)}, {product}, input == 0 ? g.forward().arguments : decltype(g.forward().arguments)());
+      reduce_into_dx(g, input, product);
+    }
   }
 };
 

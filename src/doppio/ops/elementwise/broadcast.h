@@ -7,6 +7,9 @@ namespace doppio::ops {
 /// How the two inputs of a binary operator line up: by NumPy's rule, or by Caffe2's older one.
 class Broadcast {
  public:
+  Broadcast() = default;
+  explicit Broadcast(bool legacy_by_default) : legacy_(legacy_by_default) {}
+
   void describe(Schema& s);
 
   /// B, with axes such that NumPy's rule gives the right result.

@@ -8,6 +8,7 @@ template <class B>
 void register_for(Elementwise<B> family) {
   register_activations(family);
   register_arithmetic(family);
+  register_comparisons(family);
 }
 
 }  // namespace

@@ -14,12 +14,22 @@ template <class F>
 template <class B>
 void ElementwiseKernel<F>::run(const ElementwiseKernel& kernel, B on) {
   dispatch(typename F::Takes{}, kernel.a.dtype(), [&]<class T>() {
+    using Out = std::conditional_t<is_predicate<F>, bool, T>;
     if constexpr (is_binary<F>) {
-      kernels::map<T, T, T>(on, kernel.functor, kernel.y, kernel.a, kernel.b);
+      kernels::map<Out, T, T>(on, kernel.functor, kernel.y, kernel.a, kernel.b);
     } else {
-      kernels::map<T, T>(on, kernel.functor, kernel.y, kernel.a);
+      kernels::map<Out, T>(on, kernel.functor, kernel.y, kernel.a);
     }
   });
+}
+
+/// Gives an input of a binary operator its gradient from one that has the output's shape.
+void reduce_into_dx(auto& g, size_t input, const std::string& full) {
+  auto arguments = g.forward().arguments;
+  // A is never broadcast by the older rule, and NumPy's is the default of the operator but not of the sum.
+  if (input == 0) arguments.clear();
+  arguments.try_emplace("broadcast", 0);
+  g.emit("SumReduceLike", {full, g.x(input)}, {g.dx(input)}, arguments);
 }
 
 template <class B>

@@ -1,5 +1,6 @@
 // An elementwise operator is a functor of one or two elements, with `name`, `doc` and `Takes`, its dtypes.
-// It may have attributes, in `describe(auto& schema)`, and a member `Fault* fault` to report bad integers.
+// It may give bool. It may have `gradient(auto& g)`, attributes in `describe(auto& schema)`,
+// and a member `Fault* fault` to report bad integers.
 #pragma once
 
 #include <type_traits>
@@ -15,6 +16,9 @@ namespace doppio::ops {
 
 template <class F>
 inline constexpr bool is_binary = std::is_invocable_v<F, float, float>;
+
+template <class F>
+inline constexpr bool is_predicate = std::is_same_v<bool, typename std::conditional_t<is_binary<F>, std::invoke_result<F, float, float>, std::invoke_result<F, float>>::type>;
 
 template <class F>
 struct ElementwiseKernel {
@@ -46,5 +50,7 @@ void register_activations(Elementwise<kernels::Cpu> family);
 void register_activations(Elementwise<kernels::Cuda> family);
 void register_arithmetic(Elementwise<kernels::Cpu> family);
 void register_arithmetic(Elementwise<kernels::Cuda> family);
+void register_comparisons(Elementwise<kernels::Cpu> family);
+void register_comparisons(Elementwise<kernels::Cuda> family);
 
 }  // namespace doppio::ops

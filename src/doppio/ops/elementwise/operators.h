@@ -12,8 +12,20 @@ struct FunctorOperator {
   F functor;
 
   void describe_functor(Schema& s) {
+    if (is_predicate<F>) s.of(Types<bool>{});
     s.takes(typename F::Takes{});
     if constexpr (requires { functor.describe(s); }) functor.describe(s);
+  }
+
+  static TensorType result(TensorType type) {
+    if (is_predicate<F>) type.dtype = DType::Bool;
+    return type;
+  }
+
+  void gradient(Gradient& g) const
+    requires requires { functor.gradient(g); }
+  {
+    functor.gradient(g);
   }
 
   void launch(Context& ctx, const View& y, const View& a, const View& b) const {
@@ -26,7 +38,7 @@ struct FunctorOperator {
 template <class F>
 struct UnaryOperator : FunctorOperator<F> {
   void describe(Schema& s) { this->describe_functor(s.input("X").strided().output("Y").in_place()); }
-  static TensorType infer(const Tensor& x) { return TensorType::like(x); }
+  static TensorType infer(const Tensor& x) { return UnaryOperator::result(TensorType::like(x)); }
   void run(Context& ctx, const Tensor& x, Tensor& y) const { this->launch(ctx, y, x, x); }
 };
 
@@ -38,7 +50,7 @@ struct BinaryOperator : FunctorOperator<F> {
     this->describe_functor(s.input("A").strided().input("B").strided().output("C").in_place(2));
     broadcast.describe(s);
   }
-  TensorType infer(const Tensor& a, const Tensor& b) const { return broadcast.result(a, b); }
+  TensorType infer(const Tensor& a, const Tensor& b) const { return this->result(broadcast.result(a, b)); }
   void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& c) const {
     this->launch(ctx, c, a, broadcast.aligned(a, b));
   }

@@ -4,33 +4,70 @@
 namespace doppio::ops {
 namespace {
 
-struct Sum {
-  static constexpr auto doc = "Adds tensors of one shape.";
+void add_up(Context& ctx, const View& result, Inputs terms, int64_t divisor) {
+  SumKernel kernel;
+  kernel.y = result;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    kernel.terms[kernel.count++] = *terms[i];
+    if (i + 1 == terms.size()) {
+      kernel.divisor = divisor;
+      ctx.launch(kernel);
+    } else if (kernel.count == SumKernel::kMaxTerms) {
+      ctx.launch(kernel);
+      kernel.terms[0] = result;
+      kernel.count = 1;
+    }
+  }
+}
 
-  static void describe(Schema& s) { s.takes(Numbers{}).input("terms").repeated().strided().output("sum").in_place(); }
-
+struct Summing {
   static TensorType infer(Inputs terms) {
     for (const Tensor* term : terms) {
       require(term->shape() == terms[0]->shape(), "the inputs must have one shape, got {} and {}", *terms[0], *term);
     }
     return TensorType::like(*terms[0]);
   }
+};
 
-  static void run(Context& ctx, Inputs terms, Tensor& sum) {
-    if (terms.size() == 1 && sum.raw() != terms[0]->raw()) ctx.copy(sum, *terms[0]);
-    SumKernel kernel{sum, {*terms[0]}, 1};
-    for (size_t i = 1; i < terms.size(); ++i) {
-      kernel.terms[kernel.count++] = *terms[i];
-      if (kernel.count < SumKernel::kMaxTerms && i + 1 < terms.size()) continue;
-      ctx.launch(kernel);
-      kernel.terms[0] = sum;
-      kernel.count = 1;
-    }
+struct Sum : Summing {
+  static constexpr auto doc = "Adds tensors of one shape.";
+
+  static void describe(Schema& s) { s.takes(Numbers{}).input("terms").repeated().strided().output("sum").in_place(); }
+  static void run(Context& ctx, Inputs terms, Tensor& sum) { add_up(ctx, sum, terms, 1); }
+  static void gradient(Gradient& g) {
+    for (size_t i = 0; i < g.input_count(); ++i) g.pass(i, g.dy(0));
+  }
+};
+
+struct Mean : Summing {
+  static constexpr auto doc = "The elementwise mean of tensors of one shape.";
+
+  static void describe(Schema& s) { s.takes(Floats{}).input("terms").repeated().strided().output("mean").in_place(); }
+  static void run(Context& ctx, Inputs terms, Tensor& mean) { add_up(ctx, mean, terms, std::ssize(terms)); }
+  static void gradient(Gradient& g) { g.emit("MeanGradient", {g.dy(0)}, g.all_dx()); }
+};
+
+struct MeanGradient {
+  static constexpr auto doc = "dY divided by the number of outputs, which all share one tensor.";
+  size_t count = 1;
+
+  void describe(Schema& s) {
+    s.takes(Floats{}).input("dY").strided().output("dX").in_place().output("more").optional().repeated().view();
+    count = std::max<size_t>(s.output_count(), 1);
+  }
+  std::vector<TensorType> infer(const Tensor& dy) const { return {count, TensorType::like(dy)}; }
+  static void run(Context& ctx, Inputs dy, Tensor& dx, Outputs more) {
+    add_up(ctx, dx, dy, std::ssize(more) + 1);
+    std::ranges::fill(more, dx);
   }
 };
 
 }  // namespace
 
-void register_sums(Registry& registry) { registry.add<Sum>("Sum"); }
+void register_sums(Registry& registry) {
+  registry.add<Sum>("Sum");
+  registry.add<Mean>("Mean");
+  registry.add<MeanGradient>("MeanGradient");
+}
 
 }  // namespace doppio::ops

@@ -8,22 +8,34 @@ using namespace kernels;
 
 namespace {
 
+template <class T>
 struct Total {
-  template <class... T>
-  DOPPIO_HD auto operator()(T... terms) const {
-    return static_cast<std::common_type_t<T...>>((... + wrapping(terms)));
+  T divisor;
+
+  template <class... Terms>
+  DOPPIO_HD T operator()(Terms... terms) const {
+    const auto sum = static_cast<T>((... + wrapping(terms)));
+    return std::is_integral_v<T> || divisor == 1 ? sum : sum / divisor;
   }
 };
+
+template <class T, size_t>
+using Each = T;
+
+template <class T, class B, size_t... I>
+void add_terms(B on, const SumKernel& kernel, std::index_sequence<I...>) {
+  if (kernel.count == sizeof...(I)) {
+    map<T, Each<T, I>...>(on, Total<Wide<T>>{static_cast<Wide<T>>(kernel.divisor)}, kernel.y, kernel.terms[I]...);
+  } else if constexpr (sizeof...(I) < SumKernel::kMaxTerms) {
+    add_terms<T>(on, kernel, std::make_index_sequence<sizeof...(I) + 1>{});
+  }
+}
 
 }  // namespace
 
 template <class B>
 void SumKernel::operator()(B on) const {
-  dispatch(Numbers{}, y.dtype(), [&]<class T>() {
-    if (count == 2) map<T, T, T>(on, Total{}, y, terms[0], terms[1]);
-    if (count == 3) map<T, T, T, T>(on, Total{}, y, terms[0], terms[1], terms[2]);
-    if (count == 4) map<T, T, T, T, T>(on, Total{}, y, terms[0], terms[1], terms[2], terms[3]);
-  });
+  dispatch(Numbers{}, y.dtype(), [&]<class T>() { add_terms<T>(on, *this, std::index_sequence<0>{}); });
 }
 template void SumKernel::operator()(Backend) const;
 

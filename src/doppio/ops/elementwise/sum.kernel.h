@@ -4,13 +4,14 @@
 
 namespace doppio::ops {
 
-/// Adds two to four tensors, from the left, in one pass.
+/// Adds tensors from the left in one pass, and divides floats by `divisor`.
 struct SumKernel {
-  static constexpr int kMaxTerms = 4;
+  static constexpr int kMaxTerms = 8;
 
   View y;
+  int count = 0;
+  int64_t divisor = 1;
   View terms[kMaxTerms];
-  int count;
 
   template <class B>
   void operator()(B on) const;

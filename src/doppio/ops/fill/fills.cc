@@ -22,9 +22,11 @@ struct Filling {
     require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape),
             "extra_shape and input_as_shape need an input");
     s.input("like").optional();
-    input_as_shape ? s.on_host().of(Indices{}) : s.shape_only().of(AllTypes{});
+    input_as_shape ? s.on_host().of(Indices{}) : s.unmoved().of(AllTypes{});
     s.output("Y").of(DTypeSet(dtype.value));
   }
+
+  static void gradient(Gradient&) {}
 
   TensorType infer(const Tensor* like) const {
     if (like == nullptr) return {dtype.value, Dims(shape)};
@@ -55,11 +57,14 @@ View elements_of(const Argument& argument, DType if_empty) {
 struct ConstantFill : Filling {
   static constexpr auto doc = "A tensor of one value. An input `value`, of one element, replaces the attribute.";
   const Argument* value = nullptr;
+  bool dtype_of_input = false;
 
   void describe(Schema& s) {
     s.attribute("value", value, "the value, 0 if absent");
     if (value != nullptr && std::holds_alternative<int64_t>(*value)) dtype.value = DType::Int64;
     s.attribute("dtype", dtype, "the output's dtype; int64 if absent and the value is an integer");
+    s.attribute("dtype_of_input", dtype_of_input, "take the dtype of the first input instead");
+    require(!dtype_of_input || s.input_count() > 0, "dtype_of_input needs an input");
     describe_shape(s);
     s.input("value").optional().host_only(dtype.value == DType::String);
     if (value == nullptr) return;
@@ -69,7 +74,7 @@ struct ConstantFill : Filling {
   }
   TensorType infer(const Tensor* like, const Tensor* given) const {
     require(given == nullptr || given->count() == 1, "the value input must have one element");
-    return Filling::infer(like);
+    return {dtype_of_input ? like->dtype() : dtype.value, Filling::infer(like).shape};
   }
   void run(Context& ctx, const Tensor*, const Tensor* given, Tensor& y) const {
     if (given != nullptr) return ctx.copy(y, as_shape(*given, {}));
@@ -118,10 +123,20 @@ struct UniformFill : Filling {
     describe_shape(s);
     s.attribute("min", min, "the lowest value");
     s.attribute("max", max, "the highest value");
-    require(min <= max, "min must not be above max, got {} and {}", min, max);
+    for (const char* name : {"min", "max"}) s.input(name).optional(s.input_count() < 2).on_host().of(Floats{});
   }
-  void run(Context& ctx, Tensor& y) const {
-    ctx.launch(RandomFillKernel{y, Distribution::Uniform, min, max - min, ctx.random()});
+  std::pair<float, float> range(Inputs inputs) const {
+    const auto value = [&](size_t i) {
+      require(inputs[i]->count() == 1, "min and max must have one element each");
+      return inputs[i]->to_vector<float>()[0];
+    };
+    const auto [low, high] = inputs.size() == 3 ? std::pair(value(1), value(2)) : std::pair(min, max);
+    require(low <= high && std::isfinite(high - low), "cannot draw from {} to {}", low, high);
+    return {low, high};
+  }
+  void run(Context& ctx, Inputs inputs, Tensor& y) const {
+    const auto [low, high] = range(inputs);
+    ctx.launch(RandomFillKernel{y, Distribution::Uniform, low, high - low, ctx.random()});
   }
 };
 

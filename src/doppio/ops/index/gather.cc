@@ -40,6 +40,7 @@ struct Gathering {
 
 struct Gather : Gathering {
   static constexpr auto doc = "Picks entries along an axis, which the indices' axes replace.";
+  bool dense_gradient = false;
 
   void describe(Schema& s) {
     describe_gather(s);
@@ -47,6 +48,11 @@ struct Gather : Gathering {
     wrap_indices = axis == 0;
     s.attribute("wrap_indices", wrap_indices,
                 "let negative indices count from the end; off by default unless axis is 0");
+    s.attribute("dense_gradient", dense_gradient, "give the data a dense gradient");
+  }
+  void gradient(Gradient& g) const {
+    require(axis == 0, "it has a gradient only for axis 0");
+    dense_gradient ? g.emit("SparseToDense", {g.x(1), g.dy(0), g.x(0)}, {g.dx(0)}, {}) : g.sparse_dx(0, g.x(1), g.dy(0));
   }
 };
 

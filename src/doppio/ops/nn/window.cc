@@ -19,8 +19,8 @@ Dims WindowAttributes::Setting::values(std::string_view name, int count, int64_t
   for (const std::optional<int64_t>& side : sides) {
     if (side) result.push_back(*side);
   }
-  if (all) result = Dims::filled(count, *all);
-  if (result.empty()) result = list.empty() ? Dims::filled(count, absent) : Dims(list);
+  if (all || result.empty()) result = Dims::filled(count, all.value_or(absent));
+  if (!list.empty()) result = Dims(list);
   require(result.size() == count, "{} needs {} values for this input, got {}", name, count, result);
   for (const int64_t value : result) {
     require(value >= least && value <= INT32_MAX, "{} must be from {} to {}, got {}", name, least, INT32_MAX, result);
@@ -63,7 +63,7 @@ WindowAttributes::Placed WindowAttributes::place(const Dims& image, const Dims& 
       before = missing / 2;
       after = missing - before;
     } else if (legacy_pad_ == kRoundUp) {
-      const int64_t slack = image[i] + 2 * before - reach;
+      const int64_t slack = image[i] + 2 * before - window.kernel[i];  // Caffe left the dilation out
       int64_t steps = slack > 0 ? ceil_div(slack, stride) : slack / stride;
       if (before > 0 && steps * stride >= image[i] + before) --steps;  // the last window must start in the image
       after = steps < 0 ? before : steps * stride + reach - image[i] - before;

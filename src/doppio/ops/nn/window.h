@@ -20,7 +20,7 @@ class WindowAttributes {
   Placed place(const Dims& image, const Dims& kernel = {}) const;
 
  private:
-  /// One setting: a list, one value for all axes, or a value per side of a plane. Later spellings win.
+  /// One setting: a list, or else one value for all axes, or else a value per side of a plane.
   struct Setting {
     std::vector<int64_t> list;
     std::optional<int64_t> all;

@@ -5,14 +5,6 @@
 namespace doppio::ops {
 namespace {
 
-struct Copy {
-  static constexpr auto doc = "A copy of the input.";
-
-  static void describe(Schema& s) { s.input("X").strided().output("Y"); }
-  static TensorType infer(const Tensor& x) { return TensorType::like(x); }
-  static void run(Context& ctx, const Tensor& x, Tensor& y) { ctx.copy(y, x); }
-};
-
 /// An operator whose output is a contiguous copy of `Op::view_of` its input.
 template <class Op>
 struct Rearranging : Op {
@@ -73,7 +65,6 @@ struct ChannelShuffle {
 }  // namespace
 
 void register_copies(Registry& registry) {
-  registry.add<Copy>("Copy");
   registry.add<Rearranging<Transpose>>("Transpose");
   registry.add<Rearranging<NCHW2NHWC>>("NCHW2NHWC");
   registry.add<Rearranging<NHWC2NCHW>>("NHWC2NCHW");

@@ -8,6 +8,8 @@
 namespace doppio::ops {
 namespace {
 
+void reshape_gradient(Gradient& g) { g.emit("ResizeLike", {g.dy(0), g.x(0)}, {g.dx(0)}, {}); }
+
 struct Reshape {
   static constexpr auto doc = "The same elements in another shape, and the shape that they had.";
   std::vector<int64_t> shape;
@@ -33,6 +35,7 @@ struct Reshape {
     y = x.reshape(infer(x, nullptr)[0].shape);
     if (old_shape != nullptr) write_integers(*old_shape, x.shape());
   }
+  static void gradient(Gradient& g) { reshape_gradient(g); }
 };
 
 /// An operator whose output is its input under `Op::shape_for`.
@@ -41,6 +44,19 @@ struct Reshaping : Op {
   void describe(Schema& s) { Op::describe(s.input("X").output("Y").view()); }
   TensorType infer(const Tensor& x) const { return {x.dtype(), this->shape_for(x)}; }
   void run(const Tensor& x, Tensor& y) const { y = x.reshape(this->shape_for(x)); }
+  static void gradient(Gradient& g) { reshape_gradient(g); }
+};
+
+struct ResizeLike {
+  static constexpr auto doc = "The elements of X in the shape of `like`.";
+
+  static void describe(Schema& s) { s.input("X").input("like").unmoved().of(AllTypes{}).output("Y").view(); }
+  static TensorType infer(const Tensor& x, const Tensor& like) {
+    require(x.count() == like.count(), "the inputs must have as many elements");
+    return {x.dtype(), like.shape()};
+  }
+  static void run(const Tensor& x, const Tensor& like, Tensor& y) { y = x.reshape(like.shape()); }
+  static void gradient(Gradient& g) { reshape_gradient(g); }
 };
 
 struct Flatten {
@@ -83,7 +99,7 @@ struct Shape {
   std::vector<int64_t> axes;
 
   void describe(Schema& s) {
-    s.input("X").shape_only().output("shape").on_host();
+    s.input("X").unmoved().output("shape").on_host();
     s.attribute("axes", axes, "the axes to give, if not all");
   }
   std::vector<int64_t> sizes(const View& x) const {
@@ -103,6 +119,7 @@ void register_reshapes(Registry& registry) {
   registry.add<Reshaping<Flatten>>("Flatten");
   registry.add<Reshaping<ExpandDims>>("ExpandDims");
   registry.add<Reshaping<Squeeze>>("Squeeze");
+  registry.add<ResizeLike>("ResizeLike");
   registry.add<Shape>("Shape");
 }
 
