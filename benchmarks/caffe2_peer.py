@@ -17,7 +17,9 @@ class Caffe2:
         import doppio as dp
 
         threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(dp.num_threads()))
-        self._process = subprocess.Popen([python, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads)
+        self._process = subprocess.Popen(
+            [python, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
+        )
 
     def __enter__(self) -> Caffe2:
         return self
@@ -33,7 +35,9 @@ class Caffe2:
 
     def net(self, init: bytes, net: bytes, blobs: dict[str, Any], iterations: int = 1) -> Callable[[], object]:
         # As plain data, because pickled arrays do not load in an older NumPy.
-        self._ask("load", init, net, {name: (array.tobytes(), array.dtype.name, array.shape) for name, array in blobs.items()})
+        self._ask(
+            "load", init, net, {name: (array.tobytes(), array.dtype.name, array.shape) for name, array in blobs.items()}
+        )
         return lambda: self._ask("run", iterations)
 
     def serialize(self, operators: list[tuple[str, list[str], list[str], dict[str, Any]]]) -> bytes:
@@ -62,10 +66,16 @@ def serve() -> None:
         workspace.CreateNet(net)
 
     def serialize(operators: list[Any]) -> Any:
-        built = [core.CreateOperator(kind, inputs, outputs, **arguments) for kind, inputs, outputs, arguments in operators]
+        built = [
+            core.CreateOperator(kind, inputs, outputs, **arguments) for kind, inputs, outputs, arguments in operators
+        ]
         return caffe2_pb2.NetDef(name="peer", op=built).SerializeToString()
 
-    actions: dict[str, Callable[..., object]] = {"load": load, "serialize": serialize, "run": lambda count: workspace.RunNet("peer", count)}
+    actions: dict[str, Callable[..., object]] = {
+        "load": load,
+        "serialize": serialize,
+        "run": lambda count: workspace.RunNet("peer", count),
+    }
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         action, *arguments = pickle.load(sys.stdin.buffer)
         pickle.dump(actions[action](*arguments), replies, protocol=4)

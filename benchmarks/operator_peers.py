@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import torch
+
 from operator_cases import Case
 
 Spelling = Callable[..., Any]
@@ -57,7 +58,11 @@ def spellings(case: Case, xp: Any) -> list[Spelling]:
         "NanCheck": [lambda x: bool(xp.isfinite(x).all()), lambda x: bool(xp.isfinite(x.min()) & xp.isfinite(x.max()))],
     }
     only_torch: dict[str, list[Spelling]] = {
-        "SliceGradient": [lambda x, dy: torch.nn.functional.pad(dy, (case.attributes["starts"][1], x.shape[1] - case.attributes["ends"][1]))],
+        "SliceGradient": [
+            lambda x, dy: torch.nn.functional.pad(
+                dy, (case.attributes["starts"][1], x.shape[1] - case.attributes["ends"][1])
+            )
+        ],
         "NanCheck": [lambda x: bool(torch.stack(torch.aminmax(x)).isfinite().all())],
     }
     return common[case.operator] + (only_torch.get(case.operator, []) if is_torch else [])

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
+
+import doppio as dp
 from caffe2_peer import Caffe2
+from numpy.typing import NDArray
 from operator_cases import Case, cases
 from operator_peers import spellings
 from timing import Work, duration, geometric_mean, race
-
-import doppio as dp
 
 SECTOR = 32
 
@@ -22,20 +23,25 @@ SECTOR = 32
 def touched_bytes(case: Case, result: Any) -> float:
     """Reads and writes in whole sectors, of which a selection of short rows can skip few."""
     total = float(result.nbytes + sum(array.nbytes for array in case.inputs))
-    first = case.inputs[0]
+    first: NDArray[np.float32] = case.inputs[0]
     if case.operator in ("NanCheck", "SliceGradient", "SampleAsGradient"):
         return total - first.nbytes
     if case.operator == "SampleAs":
         rows_per_sector = max(SECTOR / first[0].nbytes, 1)
         return float(total - first.nbytes * 0.5**rows_per_sector)
     if case.operator == "Slice":
-        return total - first.nbytes + min(first.nbytes, result.nbytes + len(first) * (SECTOR - 4))
+        return total - first.nbytes + min(first.nbytes, int(result.nbytes) + len(first) * (SECTOR - 4))
     return total
 
 
 def measure(case: Case, device: str, compiled: bool, caffe2: Work | None) -> tuple[dict[str, float], float]:
     """The best time of each library, and the bytes that must move."""
-    ours = partial(getattr(dp.ops, case.operator), *[dp.to(array, device).clone() for array in case.inputs], outputs=case.outputs, **case.attributes)
+    ours = partial(
+        getattr(dp.ops, case.operator),
+        *[dp.to(array, device).clone() for array in case.inputs],
+        outputs=case.outputs,
+        **case.attributes,
+    )
     result = ours() if case.outputs == 1 else ours()[0]
     tensors = [torch.from_numpy(array).to(device, copy=True) for array in case.inputs]
     other = np if device == "cpu" else __import__("cupy")
@@ -84,10 +90,16 @@ def main() -> None:
             peer = caffe2.operator(case) if caffe2 and not case.operator.startswith("SampleAs") else None
             times, moved = measure(case, options.device, on_gpu and not options.no_compile, peer)
             ours = times.pop("doppio")
-            row = {name: seconds / ours for name, seconds in times.items()} | ({"copy": moved / ours / ceiling} if on_gpu else {})
+            row = {name: seconds / ours for name, seconds in times.items()} | (
+                {"copy": moved / ours / ceiling} if on_gpu else {}
+            )
             for name, ratio in row.items():
                 ratios[name].append(ratio)
-            print(f"{case.operator + ' ' + case.label:<32}{duration(ours):>10}  " + "  ".join(f"{name} {ratio:.2f}x" for name, ratio in row.items()), flush=True)
+            print(
+                f"{case.operator + ' ' + case.label:<32}{duration(ours):>10}  "
+                + "  ".join(f"{name} {ratio:.2f}x" for name, ratio in row.items()),
+                flush=True,
+            )
     for name, values in ratios.items():
         print(f"against {name}: geometric mean {geometric_mean(values):.2f}x, worst {min(values):.2f}x")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from caffe2_peer import Caffe2
-from timing import race
 
 import doppio as dp
+from caffe2_peer import Caffe2
 from doppio.caffe2 import workspace
+from timing import race
 
 STEPS, RUNS, CALLS = 1000, 20, 1000
 TINY = np.ones((2, 2), np.float32)
@@ -35,7 +35,9 @@ def in_nets(caffe2: Caffe2) -> None:
         net = caffe2.serialize([(kind, ["x"] * inputs, [f"y{i % 4}"], attributes) for i in range(STEPS)])
         workspace.FeedBlob("x", TINY)
         workspace.CreateNet(net, overwrite=True)
-        times = race({"doppio": lambda: workspace.RunNet("peer", RUNS), "caffe2": caffe2.net(b"", net, {"x": TINY}, RUNS)})
+        times = race(
+            {"doppio": lambda: workspace.RunNet("peer", RUNS), "caffe2": caffe2.net(b"", net, {"x": TINY}, RUNS)}
+        )
         show(f"{kind} in a net", times, STEPS * RUNS)
 
     workspace.CreateNet(caffe2.serialize([("Append", ["rows", "x"], ["rows"], {})] * STEPS), True, ["rows"])

@@ -37,8 +37,19 @@ class _Call:
 @overload
 def operator(function: _F, /) -> _F: ...
 @overload
-def operator(*, name: str = ..., outputs: int = ..., in_place: bool = ..., host_outputs: Sequence[int] = ..., gradient: str = ...) -> Callable[[_F], _F]: ...
-def operator(function: Any = None, /, *, name: str = "", outputs: int = 1, in_place: bool = False, host_outputs: Sequence[int] = (), gradient: str = "") -> Any:
+def operator(
+    *, name: str = ..., outputs: int = ..., in_place: bool = ..., host_outputs: Sequence[int] = ..., gradient: str = ...
+) -> Callable[[_F], _F]: ...
+def operator(
+    function: Any = None,
+    /,
+    *,
+    name: str = "",
+    outputs: int = 1,
+    in_place: bool = False,
+    host_outputs: Sequence[int] = (),
+    gradient: str = "",
+) -> Any:
     """Registers a function as an operator, under its own name or `name`, and returns the function.
 
     Its positional parameters are the inputs, as read-only arrays, and its keyword-only ones the attributes. One called

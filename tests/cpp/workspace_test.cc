@@ -66,7 +66,9 @@ struct Repeat {
   static constexpr auto doc = "Stacks copies of the input.";
   int64_t times = 1;
 
-  void describe(Schema& s) { s.any_device().input("X").output("Y").attribute("times", times, "how many").at_least(0).or_input(); }
+  void describe(Schema& s) {
+    s.any_device().input("X").output("Y").attribute("times", times, "how many").at_least(0).or_input();
+  }
   TensorType infer(const Tensor& x) const { return {x.dtype(), Dims{times} + x.shape()}; }
   static void run(Context& ctx, const Tensor& x, Tensor& y) { ctx.copy(y, x); }
 };
@@ -84,7 +86,9 @@ TEST(Registry, AnOperatorIsOneStruct) {
 struct CountCalls {
   static constexpr auto doc = "Copies the input, and counts in the object that it is given.";
 
-  static void describe(Schema& s) { s.takes(Types<float>{}).input("X").input("calls").object().output("Y").output("count").on_host(); }
+  static void describe(Schema& s) {
+    s.takes(Types<float>{}).input("X").input("calls").object().output("Y").output("count").on_host();
+  }
   static std::array<TensorType, 2> infer(const Tensor& x) { return {{{x.dtype(), x.shape()}, {DType::Int32, {}}}}; }
   static void run(Context& ctx, const Tensor& x, Tensor& y, Tensor& count) {
     std::fill_n(y.raw<float>(), y.count(), *x.raw<float>());

@@ -93,7 +93,11 @@ def random_fill(**attributes):
 
 
 def identity():
-    return [ex([floats(3, 4)], lambda x: x), ex([counting(2, 3, dtype=np.uint8)], lambda x: x), ex([WORDS], lambda x: x)]
+    return [
+        ex([floats(3, 4)], lambda x: x),
+        ex([counting(2, 3, dtype=np.uint8)], lambda x: x),
+        ex([WORDS], lambda x: x),
+    ]
 
 
 def tiles(shape, count, axis, dtype=np.float32):
@@ -115,7 +119,13 @@ def sample_gradient(*shape):
 
 
 def slice_gradient(shape, starts, ends, index):
-    return ex([floats(*shape), floats(*np.empty(shape)[index].shape)], lambda x, dy: ref.embedded(x, index, dy), (), starts=starts, ends=ends)
+    return ex(
+        [floats(*shape), floats(*np.empty(shape)[index].shape)],
+        lambda x, dy: ref.embedded(x, index, dy),
+        (),
+        starts=starts,
+        ends=ends,
+    )
 
 
 LENGTHS = np.int32([3, 0, 5, 1])
@@ -272,7 +282,9 @@ EXAMPLES = {
         ex([floats(2, 3, 4, 5), floats(3, 1, 5)], lambda a, _: a.sum((0, 2))[:, None], broadcast=0),
         ex([floats(2, 3), floats(2, 3)], lambda a, _: a, (0, 1)),
     ],
-    "Mean": [ex([floats(3, 40) for _ in range(n)], lambda *terms: np.mean(terms, 0), tuple(range(n))) for n in (1, 3, 17)],
+    "Mean": [
+        ex([floats(3, 40) for _ in range(n)], lambda *terms: np.mean(terms, 0), tuple(range(n))) for n in (1, 3, 17)
+    ],
     "MeanGradient": [ex([floats(3, 4)], lambda dy: (dy / 3,) * 3, outputs=3)],
     "NanCheck": [ex([floats(100, 90)], lambda x: x), ex([floats(4, dtype=np.float16), counting(2)], lambda x, _: x)],
     "Tile": [
@@ -280,6 +292,7 @@ EXAMPLES = {
         tiles((9000, 1), 5, -1, np.uint8),
         tiles((3000, 3), 4, 1, np.int16),
         tiles((1, 2_100_000), 2, 0),
+        tiles((600, 1001), 2, 1),
         ex([floats(2, 3), np.int64([0]), np.int32([1])], lambda x, *_: x[:, :0]),
         ex([WORDS], lambda x: np.tile(x, (1, 2)), tiles=2, axis=1),
     ],
@@ -302,26 +315,69 @@ EXAMPLES = {
         slice_gradient((30000,), [7], [-8], np.s_[7:-7]),
     ],
     "SampleAs": [
-        *(ex([floats(*shape), labels(shape[0])], lambda x, chosen: x[chosen > 0], (0, 1)) for shape in [(9,), (700, 3), (130, 5, 8)]),
+        *(
+            ex([floats(*shape), labels(shape[0])], lambda x, chosen: x[chosen > 0], (0, 1))
+            for shape in [(9,), (700, 3), (130, 5, 8), (9, 301)]
+        ),
         ex([floats(70, 2), np.zeros(70, np.int64)], lambda x, _: x[:0], (0, 1)),
         ex([WORDS, np.int32([-1, 2])], lambda x, _: x[1:], (0, 1)),
     ],
-    "SampleAsGradient": [sample_gradient(9), sample_gradient(700, 3), sample_gradient(130, 5, 8)],
-    "TTPad": [ex([floats(n, 3)], lambda x: (np.pad(x, [(0, -len(x) % 4), (0, 0)]), np.int64([len(x)])), scale=4) for n in (5, 8)],
+    "SampleAsGradient": [
+        sample_gradient(9),
+        sample_gradient(700, 3),
+        sample_gradient(130, 5, 8),
+        sample_gradient(9, 2000),
+    ],
+    "TTPad": [
+        ex([floats(n, 3)], lambda x: (np.pad(x, [(0, -len(x) % 4), (0, 0)]), np.int64([len(x)])), scale=4)
+        for n in (5, 8)
+    ],
     "TTPadGradient": [ex([floats(8, 3), np.int64([n])], lambda dy, rows: dy[: rows[0]]) for n in (5, 9)],
     "AddPadding": [
         ex([floats(9, 2), LENGTHS], lambda x, n: (ref.add_padding(x, n, 0, 0, 1, 1), n + 2), (0, 1), outputs=2),
-        ex([floats(9, 3), LENGTHS, floats(3), floats(1, 3)], lambda *given: ref.add_padding(*given, 2, 1), (0, 1), padding_width=2, end_padding_width=1),
+        ex(
+            [floats(9, 3), LENGTHS, floats(3), floats(1, 3)],
+            lambda *given: ref.add_padding(*given, 2, 1),
+            (0, 1),
+            padding_width=2,
+            end_padding_width=1,
+        ),
         ex([counting(9), LENGTHS, np.int32(7)], lambda x, n, pad: ref.add_padding(x, n, pad, pad, 1, 1), (0, 1)),
-        ex([counting(30001, 1)], lambda x: (np.pad(x, [(0, 2), (0, 0)]), np.int32([30003])), padding_width=0, end_padding_width=2, outputs=2),
+        ex(
+            [counting(30001, 1)],
+            lambda x: (np.pad(x, [(0, 2), (0, 0)]), np.int32([30003])),
+            padding_width=0,
+            end_padding_width=2,
+            outputs=2,
+        ),
         ex([floats(4, 2)], lambda x: x, padding_width=0),
+        ex(
+            [floats(9, 301), LENGTHS, floats(301), floats(301)],
+            lambda *given: ref.add_padding(*given, 1, 2),
+            (0, 1),
+            end_padding_width=2,
+        ),
+        ex([floats(9, 512), LENGTHS], lambda x, n: ref.add_padding(x, n, 0, 0, 0, 0), (0, 1), padding_width=0),
     ],
     "RemovePadding": [
-        ex([floats(14, 2), PADDED], lambda x, n: (np.concatenate([s[1:-2] for s in ref.segments(x, n)]), n - 3), (0, 1), end_padding_width=2, outputs=2),
+        ex(
+            [floats(14, 2), PADDED],
+            lambda x, n: (np.concatenate([s[1:-2] for s in ref.segments(x, n)]), n - 3),
+            (0, 1),
+            end_padding_width=2,
+            outputs=2,
+        ),
         ex([floats(6, 5)], lambda x: x[1:-1], ()),
+        ex([floats(14, 301), PADDED], lambda x, _: x[[1, 8, 9, 10, 11]], (0, 1), end_padding_width=2),
     ],
     "GatherPadding": [
-        ex([floats(14, 2), PADDED], lambda x, _: (x[[0, 4, 7]].sum(0), x[[2, 3, 5, 6, 12, 13]].sum(0)), (0, 1), end_padding_width=2, outputs=2),
+        ex(
+            [floats(14, 2), PADDED],
+            lambda x, _: (x[[0, 4, 7]].sum(0), x[[2, 3, 5, 6, 12, 13]].sum(0)),
+            (0, 1),
+            end_padding_width=2,
+            outputs=2,
+        ),
         ex([counting(14), PADDED], lambda x, _: x[[0, 3, 4, 6, 7, 13]].sum(), (0, 1)),
     ],
     "Append": [
@@ -330,16 +386,39 @@ EXAMPLES = {
         ex([WORDS, WORDS], lambda *parts: np.concatenate(parts)),
     ],
     "LastNWindowCollector": [
-        ex([floats(3, 2), np.int32(3), floats(3, 2)], lambda old, _, x: (np.concatenate([x[1:], old[2:], x[:1]]), np.int32(2)), (2,), num_to_collect=4),
-        ex([floats(0), np.int32(9), counting(5, 2)], lambda *given: (given[2][2:], np.int32(0)), (2,), num_to_collect=3),
-        ex([np.zeros((2, 2), np.float32), np.int32(2), floats(1, 2)], lambda old, _, x: (np.concatenate([old, x]), np.int32(3)), (2,), num_to_collect=4),
+        ex(
+            [floats(3, 2), np.int32(3), floats(3, 2)],
+            lambda old, _, x: (np.concatenate([x[1:], old[2:], x[:1]]), np.int32(2)),
+            (2,),
+            num_to_collect=4,
+        ),
+        ex(
+            [floats(0), np.int32(9), counting(5, 2)], lambda *given: (given[2][2:], np.int32(0)), (2,), num_to_collect=3
+        ),
+        ex(
+            [np.zeros((2, 2), np.float32), np.int32(2), floats(1, 2)],
+            lambda old, _, x: (np.concatenate([old, x]), np.int32(3)),
+            (2,),
+            num_to_collect=4,
+        ),
     ],
     "SparseToDense": [
-        ex([np.int32([[2, 0], [2, -1]]), floats(2, 2, 3), floats(5)], lambda i, values, _: ref.sparse_to_dense(i, values, 5), (0, 1)),
+        ex(
+            [np.int32([[2, 0], [2, -1]]), floats(2, 2, 3), floats(5)],
+            lambda i, values, _: ref.sparse_to_dense(i, values, 5),
+            (0, 1),
+        ),
         ex([np.int64([3, 1]), counting(2)], lambda i, values: ref.sparse_to_dense(i, values, 4), (0, 1)),
-        ex([np.int64([1, 1]), floats(2, 4, dtype=np.float16)], lambda i, values: ref.sparse_to_dense(i, values, 2), (0, 1), output_first_dim=2),
+        ex(
+            [np.int64([1, 1]), floats(2, 4, dtype=np.float16)],
+            lambda i, values: ref.sparse_to_dense(i, values, 2),
+            (0, 1),
+            output_first_dim=2,
+        ),
     ],
-    "FlattenSparse": [ex([counting(2, 2), floats(2, 2, 3)], lambda i, values: (i.ravel(), values.reshape(4, 3)), (0, 1))],
+    "FlattenSparse": [
+        ex([counting(2, 2), floats(2, 2, 3)], lambda i, values: (i.ravel(), values.reshape(4, 3)), (0, 1))
+    ],
     "Transpose": [
         ex([floats(20, 30, 40)], np.transpose),
         ex([counting(2, 3, 4)], lambda x: x.transpose(0, 2, 1), axes=[0, 2, 1]),
@@ -381,11 +460,25 @@ EXAMPLES = {
     "GivenTensorIntFill": given(np.int32, [1, -2, 3, 2**31 - 1]),
     "GivenTensorInt64Fill": given(np.int64, [1, -2, 3, 2**62 + 1]),
     "GivenTensorStringFill": given(object, [b"a", b"", b"\x00", b"d"]),
-    "UniformFill": [*random_fill(min=-2.0, max=3.0), ex([floats(3), np.float32(2), np.float32([2])], lambda *_: np.full(3, 2), random_seed=1)],
+    "UniformFill": [
+        *random_fill(min=-2.0, max=3.0),
+        ex([floats(3), np.float32(2), np.float32([2])], lambda *_: np.full(3, 2), random_seed=1),
+    ],
     "GaussianFill": random_fill(mean=1.0, std=2.0),
     "XavierFill": random_fill(),
     "MSRAFill": random_fill(),
 }
 
 # These take or make objects, work on blobs by name, or have no output. Their own tests run them in nets.
-TESTED_IN_NETS = ["AtomicAppend", "CreateMap", "CreateMutex", "CreateScope", "Do", "If", "ONNXWhile", "Print", "ReservoirSampling", "While"]
+TESTED_IN_NETS = [
+    "AtomicAppend",
+    "CreateMap",
+    "CreateMutex",
+    "CreateScope",
+    "Do",
+    "If",
+    "ONNXWhile",
+    "Print",
+    "ReservoirSampling",
+    "While",
+]

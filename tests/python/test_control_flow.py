@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import Body, assert_same, counting, device_option, floats, given, net, op, run_python, save_nets
 
 import doppio as dp
 from doppio.caffe2 import workspace
+from support import Body, assert_same, counting, device_option, floats, given, net, op, run_python, save_nets
 
 
 @pytest.fixture(params=["workspace", "model"])
@@ -31,8 +31,13 @@ def run(request, device, tmp_path):
 @pytest.mark.parametrize("condition", [True, False])
 def test_if_reads_and_writes_the_blobs_around_it(run, condition):
     a, b = floats(3), floats(3)
-    branches = {"then_net": Body(op("Add", "a b", "y"), op("Negative", "a", "a")), "else_net": Body(op("Sub", "a b", "y"))}
-    y, last_a = run([op("If", "condition", "", **branches), op("Copy", "a", "last_a")], "y last_a", condition=condition, a=a, b=b)
+    branches = {
+        "then_net": Body(op("Add", "a b", "y"), op("Negative", "a", "a")),
+        "else_net": Body(op("Sub", "a b", "y")),
+    }
+    y, last_a = run(
+        [op("If", "condition", "", **branches), op("Copy", "a", "last_a")], "y last_a", condition=condition, a=a, b=b
+    )
     assert_same(y, a + b if condition else a - b)
     assert_same(last_a, -a if condition else a)
 
@@ -55,11 +60,17 @@ def test_do_renames_and_keeps_its_own_blobs(run):
 
 def scanning(shape, **limits):
     body = Body(op("Add", "x step", "x"), op("LT", "i stop", "go"), inputs="i go x", outputs="go x x i")
-    return op("ONNXWhile", "trips go start", "last scan indices", body=body, **limits), {"start": np.zeros(shape, np.float32), "step": np.float32(1)}
+    return op("ONNXWhile", "trips go start", "last scan indices", body=body, **limits), {
+        "start": np.zeros(shape, np.float32),
+        "step": np.float32(1),
+    }
 
 
 @pytest.mark.parametrize(("shape", "scan_shape"), [((2, 3), (3, 2, 3)), ((), (3,)), ((1, 2), (3, 2))])
-@pytest.mark.parametrize(("limits", "trips", "stop"), [({"has_trip_count": 1}, 3, 0), ({"has_cond": 1}, 0, 2), ({"has_trip_count": 1, "has_cond": 1}, 9, 2)])
+@pytest.mark.parametrize(
+    ("limits", "trips", "stop"),
+    [({"has_trip_count": 1}, 3, 0), ({"has_cond": 1}, 0, 2), ({"has_trip_count": 1, "has_cond": 1}, 9, 2)],
+)
 def test_onnx_while_carries_scans_and_reads_outer_blobs(run, shape, scan_shape, limits, trips, stop):
     loop, blobs = scanning(shape, **limits)
     last, scan, indices = run([loop], "last scan indices", trips=trips, go=True, stop=stop, **blobs)
@@ -87,10 +98,25 @@ def test_onnx_while_is_a_function_too(device):
 @pytest.mark.parametrize(
     ("operator", "message"),
     [
-        (op("If", "x", "y", then_net=Body(op("Copy", "go", "y"))), r"the condition must be one bool or integer, got float32\[1, 2\]"),
-        (op("If", "go", "y", then_net=Body(op("Softmax", "x", "y", axis=5))), r'\(If -> "y"\): net "net": operator 0 \(Softmax -> "y"\): axis 5'),
+        (
+            op("If", "x", "y", then_net=Body(op("Copy", "go", "y"))),
+            r"the condition must be one bool or integer, got float32\[1, 2\]",
+        ),
+        (
+            op("If", "go", "y", then_net=Body(op("Softmax", "x", "y", axis=5))),
+            r'\(If -> "y"\): net "net": operator 0 \(Softmax -> "y"\): axis 5',
+        ),
         (op("If", "go", "y", then_net=Body(op("Foo", "x", "y"))), "unsupported operators: Foo"),
-        (op("ONNXWhile", "go go x", "y s", has_cond=1, body=Body(op("Tile", "x", "x", tiles=2, axis=1), inputs="i c x", outputs="c x x")), r"changed from float32\[1, 4\] to float32\[1, 8\]"),
+        (
+            op(
+                "ONNXWhile",
+                "go go x",
+                "y s",
+                has_cond=1,
+                body=Body(op("Tile", "x", "x", tiles=2, axis=1), inputs="i c x", outputs="c x x"),
+            ),
+            r"changed from float32\[1, 4\] to float32\[1, 8\]",
+        ),
     ],
     ids=["condition", "inner", "unsupported", "scan"],
 )
@@ -106,6 +132,7 @@ def test_a_model_does_not_let_a_body_change_its_weights(tmp_path, device):
 
 
 def test_ctrl_c_ends_an_endless_loop(device):
+    endless = net(op("While", "go", "", loop_net=Body(op("Copy", "go", "go"))), option=device_option(device))
     script = f"""
         import os, signal, threading
         from doppio.caffe2 import workspace
@@ -113,7 +140,7 @@ def test_ctrl_c_ends_an_endless_loop(device):
         workspace.FeedBlob("go", True)
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            workspace.RunNetOnce({net(op("While", "go", "", loop_net=Body(op("Copy", "go", "go"))), option=device_option(device))!r})
+            workspace.RunNetOnce({endless!r})
         except KeyboardInterrupt:
             print(workspace.FetchBlob("go"))
     """

@@ -25,7 +25,9 @@ def test_the_bundled_example_in_cpp():
 
 def test_the_operator_reference_is_current():
     assert (
-        run_python(f"import runpy; print(runpy.run_path({str(ROOT / 'tools/operator_reference.py')!r})['render'](), end='')")
+        run_python(
+            f"import runpy; print(runpy.run_path({str(ROOT / 'tools/operator_reference.py')!r})['render'](), end='')"
+        )
         == (ROOT / "docs/operators.md").read_text()
     )
 

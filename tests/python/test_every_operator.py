@@ -138,7 +138,9 @@ def test_gradient_matches_finite_differences(name, example, device):
 
     for i in (i for i, array in enumerate(inputs) if array.dtype.kind == "f"):
         step = rng.uniform(-1e-6, 1e-6, inputs[i].shape)
-        ahead, behind = (run(name, example, [*inputs[:i], inputs[i] + way, *inputs[i + 1 :]], "cpu")[0] for way in (step, -step))
+        ahead, behind = (
+            run(name, example, [*inputs[:i], inputs[i] + way, *inputs[i + 1 :]], "cpu")[0] for way in (step, -step)
+        )
         gradient = gradients.get(names[i])
         if isinstance(gradient, tuple):
             predicted = (workspace.FetchBlob(gradient[1]) * step[workspace.FetchBlob(gradient[0])]).sum()

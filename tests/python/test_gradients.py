@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import references as ref
-from support import Body, assert_close, device_option, floats, net, op
 
 import doppio as dp
+import references as ref
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
+from support import Body, assert_close, device_option, floats, net, op
 
 X, W = floats(4, 3), floats(4, 3)
 

@@ -178,7 +178,8 @@ def test_missing_files_and_weights(files, tmp_path):
 
 
 def test_a_text_net_as_an_editor_saves_it(tmp_path):
-    text = '\ufeff# négation\r\nop { input: "x" output: "y" type: "Negative"  # in one step\r\n device_option { device_type: 1 cuda_gpu_id: 3 } }\r\n'
+    text = '\ufeff# négation\r\nop { input: "x" output: "y" type: "Negative"  # in one step\r\n'
+    text += " device_option { device_type: 1 cuda_gpu_id: 3 } }\r\n"
     (tmp_path / "net.pbtxt").write_bytes(text.encode())
     assert dp.load(tmp_path / "net.pbtxt").run({"x": [1, 2]})["y"].tolist() == [-1, -2]
 
@@ -192,16 +193,25 @@ def test_host_operators_are_explained_and_strict_refuses_them(tmp_path):
 
 @pytest.mark.parametrize(
     ("first", "inputs"),
-    [(op("Add", "a b", "x"), ["a", "b"]), (op("Mul", "fc_w a", "x"), ["a"]), (op("MatMul", "fc_w a", "x"), ["a"]), (op("Mul", "a ones", "x"), ["a"])],
+    [
+        (op("Add", "a b", "x"), ["a", "b"]),
+        (op("Mul", "fc_w a", "x"), ["a"]),
+        (op("MatMul", "fc_w a", "x"), ["a"]),
+        (op("Mul", "a ones", "x"), ["a"]),
+    ],
     ids=["two", "scaled", "right factor", "constant"],
 )
 def test_placeholders_are_inputs_wherever_they_stand(tmp_path, first, inputs):
-    fills = [op("ConstantFill", "", name, shape=[1], value=value) for name, value in [("a", 0.0), ("b", 0.0), ("ones", 1.0)]]
+    fills = [
+        op("ConstantFill", "", name, shape=[1], value=value) for name, value in [("a", 0.0), ("b", 0.0), ("ones", 1.0)]
+    ]
     assert dp.load(*save_nets(tmp_path, net(first, op("FC", "x fc_w fc_b", "y")), net(*FILLS, *fills))).inputs == inputs
 
 
 def test_an_error_does_not_rewind_the_random_numbers(tmp_path):
-    model = dp.load(save_nets(tmp_path, net(op("Dropout", "x", "y", is_test=0), option=device_option("cpu", 1)), b"")[0])
+    model = dp.load(
+        save_nets(tmp_path, net(op("Dropout", "x", "y", is_test=0), option=device_option("cpu", 1)), b"")[0]
+    )
     first = model.run({"x": np.ones(64, np.float32)})["y"].tolist()
     with pytest.raises(dp.Error):
         model.run({"x": np.ones(64, np.int32)})

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import assert_same, counting, device_option, floats, net, op
 
 import doppio as dp
 from doppio.caffe2 import workspace
+from support import assert_same, counting, device_option, floats, net, op
 
 
 def feed(**blobs):
@@ -16,7 +16,9 @@ def feed(**blobs):
 @pytest.fixture(autouse=True)
 def objects():
     workspace.ResetWorkspace()
-    workspace.RunNetOnce(net(op("CreateMutex", "", "mutex"), op("CreateMap", "", "places", key_dtype=10, value_dtype=2)))
+    workspace.RunNetOnce(
+        net(op("CreateMutex", "", "mutex"), op("CreateMap", "", "places", key_dtype=10, value_dtype=2))
+    )
 
 
 def test_append_leaves_other_holders_of_the_rows_alone(device):
@@ -52,7 +54,9 @@ def test_a_refused_atomic_append_changes_nothing(device):
 def test_a_window_wraps_and_counts(device):
     feed(window=floats(0), next=np.int32(7), visited=np.int64(7))
     collect = op("LastNWindowCollector", "window next x mutex visited", "window next visited", num_to_collect=4)
-    workspace.CreateNet(net(op("StopGradient", "window", "before"), collect, option=device_option(device)), input_blobs=["x"])
+    workspace.CreateNet(
+        net(op("StopGradient", "window", "before"), collect, option=device_option(device)), input_blobs=["x"]
+    )
     for batch in np.split(counting(9), [3, 3, 6]):
         feed(x=batch)
         workspace.RunNet("net")
@@ -66,7 +70,9 @@ def test_a_reservoir_is_uniform_and_the_same_on_every_device():
     def sample(seed, device):
         state = floats(0), np.int64(0)
         for i, batch in enumerate(np.split(rows, [3, 11])):
-            state = dp.ops.ReservoirSampling(*state, batch, mutex, num_to_collect=kept, random_seed=3 * seed + i, device=device)
+            state = dp.ops.ReservoirSampling(
+                *state, batch, mutex, num_to_collect=kept, random_seed=3 * seed + i, device=device
+            )
         assert state[1].item() == len(rows)
         return state[0].numpy()
 
@@ -80,7 +86,9 @@ def test_a_reservoir_is_uniform_and_the_same_on_every_device():
 
 def test_a_reservoir_with_ids_never_holds_one_twice(device):
     feed(pool=floats(0), visited=np.int64(0), owners=np.int64([]))
-    collect = op("ReservoirSampling", "pool visited x mutex ids places owners", "pool visited places owners", num_to_collect=4)
+    collect = op(
+        "ReservoirSampling", "pool visited x mutex ids places owners", "pool visited places owners", num_to_collect=4
+    )
     workspace.CreateNet(net(collect, option=device_option(device, 1)), input_blobs=["x", "ids"])
     rng, counted, held = np.random.default_rng(0), 0, set()
     for ids in [np.int64([0, 1, 0]), np.int64([2]), np.int64([0]), *rng.integers(0, 9, (40, 3))]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PROGRAM, assert_close, device_option, floats, net, op, run_python, save_nets
 
 import doppio as dp
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
+from support import PROGRAM, assert_close, device_option, floats, net, op, run_python, save_nets
 
 EXAMPLE = Path(__file__).parents[2] / "examples/increment_by_one"
 PLUGIN = PROGRAM.parents[1] / "lib/libincrement_by_one.so"
@@ -31,7 +31,17 @@ def test_the_python_example():
 
 def test_the_plugin_example(tmp_path, device):
     np.save(tmp_path / "x.npy", np.float32([-1, 0, 1]))
-    command = [PROGRAM, "run", EXAMPLE / "net.pbtxt", "--plugin", PLUGIN, "--input", tmp_path / "x.npy", "--device", device]
+    command = [
+        PROGRAM,
+        "run",
+        EXAMPLE / "net.pbtxt",
+        "--plugin",
+        PLUGIN,
+        "--input",
+        tmp_path / "x.npy",
+        "--device",
+        device,
+    ]
     assert subprocess.check_output(command, text=True) == "y float32[3]: -2, -2, -3\n"
     script = f"""
         import doppio as dp
@@ -43,7 +53,9 @@ def test_the_plugin_example(tmp_path, device):
     assert run_python(script) == f"{device} 1.0\n"
 
 
-@pytest.mark.parametrize(("path", "message"), [("absent.so", "cannot load it"), (PLUGIN.with_name("libdoppio.so"), "not a doppio plug-in")])
+@pytest.mark.parametrize(
+    ("path", "message"), [("absent.so", "cannot load it"), (PLUGIN.with_name("libdoppio.so"), "not a doppio plug-in")]
+)
 def test_bad_plugins(path, message):
     with pytest.raises(dp.Error, match=message):
         dp.load_library(path)
@@ -66,7 +78,10 @@ def test_the_signature_is_the_schema():
 def test_outputs_go_to_the_gpu_unless_declared_host_only(tmp_path):
     dp.operator(name="Twice", outputs=2, host_outputs=[1])(lambda x: (x, x))
     files = save_nets(tmp_path, net(op("Twice", "x", "a b"), outputs="a b"), b"")
-    assert [tensor.device for tensor in dp.load(files[0], device="cuda").run({"x": floats(2)}).values()] == ["cuda:0", "cpu"]
+    assert [tensor.device for tensor in dp.load(files[0], device="cuda").run({"x": floats(2)}).values()] == [
+        "cuda:0",
+        "cpu",
+    ]
     with pytest.raises(dp.Error, match="strict mode"):
         dp.load(files[0], device="cuda", strict=True)
 
@@ -80,14 +95,23 @@ def test_neighbours_on_the_host_make_one_round_trip():
         return x + 1
 
     dp.empty_cache()
-    workspace.RunNetOnce(net(op("Watch", "x", "a"), op("Watch", "a", "b"), op("Watch", "b", "c"), op("Negative", "c", "y"), option=ON_GPU))
+    workspace.RunNetOnce(
+        net(
+            op("Watch", "x", "a"), op("Watch", "a", "b"), op("Watch", "b", "c"), op("Negative", "c", "y"), option=ON_GPU
+        )
+    )
     assert len(set(gpu_bytes)) == 1
     assert workspace.FetchBlob("y").tolist() == [-4, -5]
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(lambda x: x.fill(0), "read-only"), (lambda x: x[5], "IndexError"), (lambda x: (x,), "1 value.* for 2"), (lambda x: (x, None), "NoneType")],
+    [
+        (lambda x: x.fill(0), "read-only"),
+        (lambda x: x[5], "IndexError"),
+        (lambda x: (x,), "1 value.* for 2"),
+        (lambda x: (x, None), "NoneType"),
+    ],
 )
 def test_a_failed_operator_publishes_nothing(function, message, device):
     dp.operator(name="Fail", outputs=2)(function)

@@ -131,3 +131,25 @@ def test_needs_neither_protobuf_nor_torch():
         )
         == "[]\n"
     )
+
+
+def test_a_net_that_runs_again_notices_every_change():
+    workspace.CreateNet(
+        net(op("Negative", "x", "y"), op("Flatten", "y", "flat", axis=0), op("Relu", "x", "z")), input_blobs=["x"]
+    )
+    for x, device in [
+        (floats(2, 3), "cpu"),
+        (floats(2, 3), "cpu"),
+        (floats(2, 3), "cuda:0"),
+        (floats(3, 2), "cpu"),
+        (floats(3, 2, dtype=np.float64), "cpu"),
+    ]:
+        workspace.RunOperatorOnce(op("ConstantFill", "", "flat", device_option(device)))
+        workspace.FeedBlob("x", x, device_option(device))
+        workspace.RunNet("net", 2)
+        assert_same(workspace.FetchBlob("flat"), -x.reshape(1, -1))
+        assert_same(workspace.FetchBlob("z"), np.maximum(x, 0))
+    workspace.RunOperatorOnce(op("StopGradient", "z", "held"))
+    workspace.FeedBlob("x", -x)
+    workspace.RunNet("net")
+    assert_same(workspace.FetchBlob("held"), np.maximum(x, 0))

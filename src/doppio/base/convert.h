@@ -101,7 +101,8 @@ DOPPIO_HD To saturate(From value) {
   constexpr From kPastMax = static_cast<From>(To{kMax / 2 + 1}) * 2;
   if constexpr (sizeof(To) == sizeof(int64_t)) {
     // Most processors convert these one by one, so the common case comes first.
-    if (__builtin_fabs(value) < kPastMax) [[likely]] return static_cast<To>(value);
+    if (__builtin_fabs(value) < kPastMax) [[likely]]
+      return static_cast<To>(value);
     return value > 0 ? kMax : value < 0 ? std::numeric_limits<To>::min() : 0;
   } else if constexpr (sizeof(To) < sizeof(int32_t)) {
     const From raised = value > kLowest ? value : kLowest;

@@ -48,7 +48,9 @@ int dispatch_command(int argc, char** argv) {
 
   std::vector<std::string> plugins;
   for (CLI::App* command : {&run_command, &inspect_command, &ops_command}) {
-    command->add_option("--plugin", plugins, "A shared library of operators; repeatable")->type_name("FILE")->allow_extra_args(false);
+    command->add_option("--plugin", plugins, "A shared library of operators; repeatable")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
   }
 
   CLI11_PARSE(app, argc, argv);

@@ -7,7 +7,8 @@ namespace doppio {
 struct Callable::State {
   State(OperatorDef op, const CallOptions& options)
       : definition(std::move(op)),
-        step(definition, {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false}),
+        step(definition,
+             {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false}),
         blobs(definition.inputs.size() + step.output_count()) {
     const Schema& schema = step.op().schema();
     const std::vector<std::string> unread = schema.unread_arguments();
@@ -16,7 +17,8 @@ struct Callable::State {
       require(body->scoping == Body::Nested, "it works on blobs by name, so it runs only in a net");
     }
     step.prepare(nothing_outside);
-    for (size_t i = 0; i < blobs.size(); ++i) (i < definition.inputs.size() ? binding.inputs : binding.outputs).push_back(&blobs[i]);
+    for (size_t i = 0; i < blobs.size(); ++i)
+      (i < definition.inputs.size() ? binding.inputs : binding.outputs).push_back(&blobs[i]);
   }
 
   template <class Use>
@@ -26,7 +28,8 @@ struct Callable::State {
     };
     const std::unique_ptr<State, decltype(clear)> cleared(this);
     try {
-      require(inputs.size() == binding.inputs.size(), "it was built for {} inputs, got {}", binding.inputs.size(), inputs.size());
+      require(inputs.size() == binding.inputs.size(), "it was built for {} inputs, got {}", binding.inputs.size(),
+              inputs.size());
       std::ranges::copy(inputs, blobs.begin());
       return use();
     } catch (const std::exception&) {
@@ -46,7 +49,8 @@ Callable::Callable(std::string type, size_t inputs, Arguments arguments, const C
   try {
     require(options.outputs.value_or(1) - 1 < kMaxOutputs, "outputs must be from 1 to {}", kMaxOutputs);
     const std::vector<std::string> unnamed_outputs(options.outputs.value_or(0));
-    state_ = std::make_unique<State>(OperatorDef{type, std::vector<std::string>(inputs), unnamed_outputs, std::move(arguments)}, options);
+    state_ = std::make_unique<State>(
+        OperatorDef{type, std::vector<std::string>(inputs), unnamed_outputs, std::move(arguments)}, options);
   } catch (const std::exception&) {
     rethrow_at(type);
   }
@@ -80,12 +84,14 @@ Device default_device(std::string_view type, std::span<const Blob> inputs) {
   return type == "CopyCPUToGPU" ? Device::cuda() : Device::cpu();
 }
 
-std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments, const CallOptions& options) {
+std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments,
+                         const CallOptions& options) {
   const std::vector<Blob> blobs(inputs.begin(), inputs.end());
   CallOptions placed = options;
   if (!placed.device) placed.device = default_device(type, blobs);
   std::vector<Tensor> outputs;
-  for (const Blob& output : Callable(std::move(type), blobs.size(), std::move(arguments), placed).run(blobs)) outputs.push_back(output.tensor());
+  for (const Blob& output : Callable(std::move(type), blobs.size(), std::move(arguments), placed).run(blobs))
+    outputs.push_back(output.tensor());
   return outputs;
 }
 

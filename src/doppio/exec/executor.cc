@@ -5,8 +5,11 @@ namespace doppio {
 const Step& Executor::add(size_t position, Binding blobs, Workspace* workspace) {
   const OperatorDef& definition = net_->operators[position];
   const Device device = around_.target.device;
-  const DeviceOption option = definition.device_option.over(net_->device_option).over({device.type, device.index, around_.random_seed});
-  const Step::Placement placement{{around_.binding ? device : option.device(), around_.target.precision}, around_.binding, option.random_seed,
+  const DeviceOption option =
+      definition.device_option.over(net_->device_option).over({device.type, device.index, around_.random_seed});
+  const Step::Placement placement{{around_.binding ? device : option.device(), around_.target.precision},
+                                  around_.binding,
+                                  option.random_seed,
                                   around_.position + static_cast<uint32_t>(position)};
   try {
     Step step(definition, placement);

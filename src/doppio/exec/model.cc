@@ -106,7 +106,8 @@ NamedTensors Model::run(const NamedTensors& inputs) const {
   NamedTensors results;
   for (size_t i = 0; i < output_names_.size(); ++i) {
     Blob& blob = session->blob(program_.graph.outputs[i]);
-    if (!blob.holds_tensor()) fail("{}: output \"{}\" holds {}, not a tensor", label_of(*program_.graph.net), output_names_[i], blob);
+    if (!blob.holds_tensor())
+      fail("{}: output \"{}\" holds {}, not a tensor", label_of(*program_.graph.net), output_names_[i], blob);
     const Tensor& value = blob.tensor();
     results.emplace_back(output_names_[i], value.is_sole_owner() && value.is_contiguous() ? value : value.clone());
     blob.clear();

@@ -14,7 +14,8 @@ NetDef net_of(OperatorDef op) {
 }
 
 void require_inputs(const NetDef& net, const Workspace& workspace) {
-  if (const auto missing = graph::first_outside_read(net, operators(), [&](const std::string& name) { return workspace.has(name); })) {
+  if (const auto missing =
+          graph::first_outside_read(net, operators(), [&](const std::string& name) { return workspace.has(name); })) {
     fail("{}: input blob \"{}\" does not exist", label_of(net, missing->first), missing->second);
   }
 }
@@ -22,12 +23,14 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
 }  // namespace
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
-    : Net(std::make_shared<const NetDef>(std::move(definition)), workspace, Step::Placement{target.value_or(Target()), target.has_value()}) {}
+    : Net(std::make_shared<const NetDef>(std::move(definition)), workspace,
+          Step::Placement{target.value_or(Target()), target.has_value()}) {}
 
 Net::Net(OperatorDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(net_of(std::move(definition)), workspace, target) {}
 
-Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around) : executor_(net, around) {
+Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around)
+    : executor_(net, around) {
   graph::Unsupported unsupported(operators());
   unsupported.check(*net);
   unsupported.raise(label_of(*net));
@@ -42,7 +45,8 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const S
     return bound;
   };
   for (size_t i = 0; i < net->operators.size(); ++i) {
-    falls_back_ |= executor_.add(i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}}, &workspace).falls_back();
+    falls_back_ |= executor_.add(i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}}, &workspace)
+                       .falls_back();
   }
 }
 

@@ -27,7 +27,8 @@ std::vector<std::string> outputs_of(const NetDef& net) {
 }  // namespace
 
 Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs)
-    : init(std::move(init_net)), graph(std::make_shared<const NetDef>(std::move(predict)), operators(), outputs_of(init)) {
+    : init(std::move(init_net)),
+      graph(std::make_shared<const NetDef>(std::move(predict)), operators(), outputs_of(init)) {
   const NetDef& net = *graph.net;
   require_self_contained(init, net);
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
@@ -40,7 +41,8 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
   // Checks and prints are part of the net's own run, but not of a request for certain blobs.
   remove_dead_nodes(graph, [&](const graph::Node& node) {
     const OperatorDef& op = graph.definition(node);
-    return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect() : op.outputs.empty()));
+    return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect()
+                                                                    : op.outputs.empty()));
   });
   inputs = find_inputs(graph, init, operators());
 }

@@ -2,13 +2,16 @@
 
 namespace doppio {
 
-Session::Session(const graph::Graph& graph, Target target) : blobs_(graph.values.size()), executor_(graph.net, {target, true}) {
+Session::Session(const graph::Graph& graph, Target target)
+    : blobs_(graph.values.size()), executor_(graph.net, {target, true}) {
   const auto dying = last_uses(graph);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const graph::Node& node = graph.nodes[i];
-    const Step& step = has_bodies(graph.definition(node))
-                           ? add_with_bodies(graph, node, blobs_of(dying[i]))
-                           : executor_.add(node.position, {blobs_of(node.inputs), blobs_of(node.outputs), blobs_of(dying[i])}, nullptr);
+    const Step& step =
+        has_bodies(graph.definition(node))
+            ? add_with_bodies(graph, node, blobs_of(dying[i]))
+            : executor_.add(node.position, {blobs_of(node.inputs), blobs_of(node.outputs), blobs_of(dying[i])},
+                            nullptr);
     falls_back_.push_back(step.falls_back());
   }
 }

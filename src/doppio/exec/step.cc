@@ -13,9 +13,13 @@ namespace {
 /// Stands for an input that is not a tensor.
 const Tensor kNoTensor{};
 
-bool contains(const std::vector<Blob*>& blobs, const Blob* blob) { return std::ranges::find(blobs, blob) != blobs.end(); }
+bool contains(const std::vector<Blob*>& blobs, const Blob* blob) {
+  return std::ranges::find(blobs, blob) != blobs.end();
+}
 
-bool same_type(const View& a, const View& b) { return a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides(); }
+bool same_type(const View& a, const View& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides();
+}
 
 }  // namespace
 
@@ -67,7 +71,8 @@ Target Step::gather_inputs(const Binding& blobs) {
     // A copy on another device, or of a weight, is worth keeping for the next run, unless an output could show it.
     const bool keep = ((given.device() != device && placement_.inputs_recur) || port.weight) && !has_views_;
     moved_.reserve(inputs_.size());  // so that pointers into it stay valid
-    inputs_[i] = &moved_.emplace_back(keep ? cached_copy(given, device, Dims::iota(given.rank())) : given.clone_to(device));
+    inputs_[i] =
+        &moved_.emplace_back(keep ? cached_copy(given, device, Dims::iota(given.rank())) : given.clone_to(device));
   }
   return target;
 }
@@ -95,7 +100,8 @@ const Tensor* Step::find_replaceable(const Binding& blobs, size_t index, Functio
     const Blob* blob = blobs.inputs[i];
     const Tensor& input = *inputs_[i];
     const bool replaced = blob == blobs.outputs[index] || contains(blobs.dying, blob);
-    if (replaced && &input == &blob->stored_tensor() && input.is_sole_owner() && suits(input) && std::ranges::count(blobs.inputs, blob) == 1) {
+    if (replaced && &input == &blob->stored_tensor() && input.is_sole_owner() && suits(input) &&
+        std::ranges::count(blobs.inputs, blob) == 1) {
       return &input;
     }
   }
@@ -109,7 +115,9 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   if (port.on_host || layout.dtype() == DType::String) device = Device::cpu();
   // An operator that fails half way must not have spoilt what the blobs held: a fallback, or one of the user's.
   if (port.in_place > 0 && !falls_back()) {
-    const auto suits = [&](const Tensor& input) { return port.view || (input.device() == device && same_type(input, layout)); };
+    const auto suits = [&](const Tensor& input) {
+      return port.view || (input.device() == device && same_type(input, layout));
+    };
     if (const Tensor* input = find_replaceable(blobs, index, suits)) return *input;
   }
   if (port.view || port.object) return {};
@@ -147,7 +155,8 @@ void Step::execute(const Binding& blobs) {
     raise_fault();
   }
 
-  for (size_t i = 0; i < output_count_; ++i) require(outputs_[i].defined() || schema.output_port(i).object, "output {} was not set", i);
+  for (size_t i = 0; i < output_count_; ++i)
+    require(outputs_[i].defined() || schema.output_port(i).object, "output {} was not set", i);
   for (size_t i = 0; i < output_count_; ++i) {
     const Port& port = schema.output_port(i);
     if (port.object) continue;
@@ -155,6 +164,35 @@ void Step::execute(const Binding& blobs) {
     blobs.outputs[i]->set(std::move(outputs_[i]), stays ? Device::cpu() : placement_.target.device);
   }
   for (Blob* blob : blobs.dying) blob->clear();
+}
+
+/// The common case of a small host operator: its inputs are as they were, and its one output can be written where it
+/// is.
+bool Step::try_repeat(const Binding& blobs) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!inputs_[i]->defined() || !inputs_[i]->device().is_cpu() || !same_type(inferred_from_[i], *inputs_[i]))
+      return false;
+  }
+  Tensor* output = blobs.outputs[0]->host_tensor();
+  if (output == nullptr || !(has_views_ || (output->is_sole_owner() && same_type(*output, layouts_[0])))) return false;
+
+  StreamAccess access({});
+  for (const Tensor* input : inputs_) access.reads(*input);
+  if (!has_views_) access.writes(*output);
+  context_.begin(target_, access, blobs);
+  op_->run(context_, inputs_, {output, 1});
+  if (may_have_fault()) raise_fault();
+  return true;
+}
+
+bool Step::is_repeatable(const Binding& blobs) const {
+  const Schema& schema = op_->schema();
+  const auto is_special = [](const Port& port) {
+    return port.object || port.unmoved || port.bound || (port.view && port.in_place > 0);
+  };
+  return placement_.target.device.is_cpu() && types_are_stable_ && !acts_outside_ && output_count_ == 1 &&
+         moved_.empty() && blobs.dying.empty() && !contains(blobs.inputs, blobs.outputs[0]) &&
+         std::ranges::none_of(schema.inputs(), is_special) && !is_special(schema.outputs()[0]);
 }
 
 void Step::release() {
@@ -171,7 +209,10 @@ void Step::run(const Binding& blobs) {
     lock = std::unique_lock(*mutex);
   }
   try {
+    if (repeatable_ && try_repeat(blobs)) return context_.end();
+    repeatable_ = false;
     execute(blobs);
+    repeatable_ = is_repeatable(blobs);
   } catch (...) {
     release();
     rethrow_with(describe_inputs(blobs));
@@ -180,6 +221,7 @@ void Step::run(const Binding& blobs) {
 }
 
 std::vector<TensorType> Step::infer(const Binding& blobs) {
+  repeatable_ = false;
   try {
     require(op_->schema().is_inferable(), "its outputs are known only once it has run");
     infer_types(gather_inputs(blobs));

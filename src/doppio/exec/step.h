@@ -29,7 +29,7 @@ class Step {
 
   /// Builds the operator's bodies. The workspace holds its inputs and outputs by name.
   void prepare(Workspace& workspace);
-  /// An error ends with a description of the inputs.
+  /// Every call must give the same blobs. An error ends with a description of the inputs.
   void run(const Binding& blobs);
   /// The types that `run` would give its outputs.
   std::vector<TensorType> infer(const Binding& blobs);
@@ -45,6 +45,8 @@ class Step {
   Tensor make_output(const Binding& blobs, size_t index, Device device);
   const Tensor* find_replaceable(const Binding& blobs, size_t index, FunctionRef<bool(const Tensor&)> suits) const;
   void execute(const Binding& blobs);
+  bool is_repeatable(const Binding& blobs) const;
+  bool try_repeat(const Binding& blobs);
   void release();
   std::string describe_inputs(const Binding& blobs) const;
 
@@ -55,6 +57,7 @@ class Step {
   Target target_;
   std::optional<size_t> mutex_input_;
   bool body_falls_back_ = false;
+  bool repeatable_ = false;
   bool has_views_ = false;
   bool acts_outside_ = false;
   /// Whether the output types follow from the input types alone.

@@ -90,8 +90,12 @@ struct ArgumentWriter {
   void operator()(int64_t value) const { message.set_i(value); }
   void operator()(double value) const { message.set_f(static_cast<float>(value)); }
   void operator()(const std::string& value) const { message.set_s(value); }
-  void operator()(const std::vector<int64_t>& values) const { message.mutable_ints()->Add(values.begin(), values.end()); }
-  void operator()(const std::vector<std::string>& values) const { message.mutable_strings()->Add(values.begin(), values.end()); }
+  void operator()(const std::vector<int64_t>& values) const {
+    message.mutable_ints()->Add(values.begin(), values.end());
+  }
+  void operator()(const std::vector<std::string>& values) const {
+    message.mutable_strings()->Add(values.begin(), values.end());
+  }
   void operator()(const std::shared_ptr<const NetDef>& net) const { to_wire(*net, *message.mutable_n()); }
   template <std::floating_point T>
   void operator()(const std::vector<T>& values) const {

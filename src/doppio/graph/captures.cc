@@ -8,7 +8,8 @@ namespace {
 using Names = std::set<std::string>;
 
 /// Calls `visit(position, name)` for each read of a blob that is not yet in `written`, and returns the body's updates.
-Names walk(const NetDef& net, const Registry& registry, Names& written, FunctionRef<void(size_t, const std::string&)> visit) {
+Names walk(const NetDef& net, const Registry& registry, Names& written,
+           FunctionRef<void(size_t, const std::string&)> visit) {
   Names updates;
   for (size_t i = 0; i < net.operators.size(); ++i) {
     const OperatorDef& op = net.operators[i];
@@ -42,7 +43,8 @@ Captures captures_of(const OperatorDef& op, const Registry& registry) {
   for (const Body* body : built->schema().bodies()) {
     if (!body->net || body->scoping == Body::Isolated) continue;
     const bool nested = body->scoping == Body::Nested;
-    const Names given = nested ? Names(body->net->external_inputs.begin(), body->net->external_inputs.end()) : written_first;
+    const Names given =
+        nested ? Names(body->net->external_inputs.begin(), body->net->external_inputs.end()) : written_first;
     Names written = given;
     updates.merge(walk(*body->net, registry, written, [&](size_t, const std::string& name) { reads.insert(name); }));
     if (nested) {
@@ -57,7 +59,8 @@ Captures captures_of(const OperatorDef& op, const Registry& registry) {
   return {{reads.begin(), reads.end()}, {writes.begin(), writes.end()}, {updates.begin(), updates.end()}};
 }
 
-std::optional<std::pair<size_t, std::string>> first_outside_read(const NetDef& net, const Registry& registry, FunctionRef<bool(const std::string&)> known) {
+std::optional<std::pair<size_t, std::string>> first_outside_read(const NetDef& net, const Registry& registry,
+                                                                 FunctionRef<bool(const std::string&)> known) {
   std::optional<std::pair<size_t, std::string>> first;
   Names written;
   walk(net, registry, written, [&](size_t position, const std::string& name) {

@@ -18,6 +18,7 @@ struct Captures {
 Captures captures_of(const OperatorDef& op, const Registry& registry);
 
 /// The first operator, by position, that reads a blob which no earlier one writes and which is not `known`.
-std::optional<std::pair<size_t, std::string>> first_outside_read(const NetDef& net, const Registry& registry, FunctionRef<bool(const std::string&)> known);
+std::optional<std::pair<size_t, std::string>> first_outside_read(const NetDef& net, const Registry& registry,
+                                                                 FunctionRef<bool(const std::string&)> known);
 
 }  // namespace doppio::graph

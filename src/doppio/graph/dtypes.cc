@@ -39,7 +39,8 @@ std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optio
     if (!schema.bodies().empty()) {
       // Bodies are not looked into: what meets float32 there is taken to want it.
       for (const ValueId id : node.inputs) {
-        if (std::ranges::any_of(node.inputs, [&](ValueId other) { return known[other] == DType::Float32; })) anchors.push_back(id);
+        if (std::ranges::any_of(node.inputs, [&](ValueId other) { return known[other] == DType::Float32; }))
+          anchors.push_back(id);
       }
       continue;
     }

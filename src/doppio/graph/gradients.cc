@@ -14,7 +14,9 @@ using graph::ValueId;
 class Backward final : public Gradient {
  public:
   explicit Backward(const NetDef& net)
-      : graph_(std::make_shared<const NetDef>(net), operators()), parts_(graph_.values.size()), uses_(graph_.values.size()) {
+      : graph_(std::make_shared<const NetDef>(net), operators()),
+        parts_(graph_.values.size()),
+        uses_(graph_.values.size()) {
     for (ValueId id = 0; id < graph_.values.size(); ++id) first_values_.try_emplace(graph_.values[id].name, id);
     for (const graph::Node& node : graph_.nodes) {
       for (const ValueId id : node.inputs) ++uses_[id];
@@ -25,7 +27,8 @@ class Backward final : public Gradient {
     const auto found = graph_.final_values.find(name);
     require(found != graph_.final_values.end(), "\"{}\" is not a blob of the net", name);
     const ValueId id = found->second;
-    device_option_ = graph_.values[id].producer ? graph_.net->operators[*graph_.values[id].producer].device_option : DeviceOption();
+    device_option_ =
+        graph_.values[id].producer ? graph_.net->operators[*graph_.values[id].producer].device_option : DeviceOption();
     ++uses_[id];
     given_.insert(gradient);
     gradient.empty() ? fill_like(id, 1, new_part(id)) : parts_[id].push_back({gradient, ""});
@@ -59,7 +62,8 @@ class Backward final : public Gradient {
     for (const auto& [id, name] : kept_) {
       const graph::Value& value = graph_.values[id];
       const DeviceOption option = graph_.net->operators[value.producer.value_or(0)].device_option;
-      before.emplace(value.producer ? *value.producer + 1 : 0, OperatorDef{"StopGradient", {value.name}, {name}, {}, option});
+      before.emplace(value.producer ? *value.producer + 1 : 0,
+                     OperatorDef{"StopGradient", {value.name}, {name}, {}, option});
     }
     std::vector<OperatorDef> all;
     for (size_t i = 0; i < graph_.net->operators.size(); ++i) {

@@ -7,7 +7,8 @@
 
 namespace doppio::graph {
 
-Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry, const std::vector<std::string>& given) : net(std::move(definition)) {
+Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry, const std::vector<std::string>& given)
+    : net(std::move(definition)) {
   const auto assign = [&](const std::string& name, std::optional<size_t> producer) {
     values.push_back({name, producer});
     return final_values[name] = values.size() - 1;
@@ -91,7 +92,8 @@ std::vector<std::string> default_outputs(const Graph& graph, const Registry& reg
     const auto documented = node.outputs.size() > 1 && registry.has(type) ? registry.sample(type) : nullptr;
     for (size_t i = 0; i < graph.definition(node).outputs.size(); ++i) {
       const ValueId id = node.outputs[i];
-      const bool auxiliary = i > 0 && documented && !documented->schema().outputs().empty() && documented->schema().output_port(i).is_auxiliary();
+      const bool auxiliary = i > 0 && documented && !documented->schema().outputs().empty() &&
+                             documented->schema().output_port(i).is_auxiliary();
       if (!read[id] && !auxiliary && graph.final_values.at(graph.values[id].name) == id)
         names.push_back(graph.values[id].name);
     }

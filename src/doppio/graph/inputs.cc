@@ -31,7 +31,8 @@ Contents contents_of(const OperatorDef& fill) {
 
 class InputSearch {
  public:
-  InputSearch(const Graph& graph, const NetDef& init) : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
+  InputSearch(const Graph& graph, const NetDef& init)
+      : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
     for (const OperatorDef& op : init.operators) {
       for (const std::string& name : op.outputs) fills_[name] = &op;
     }
@@ -44,7 +45,9 @@ class InputSearch {
   }
 
   void visit(const Node& node, const Schema* schema) {
-    const auto is_weight = [&](size_t i) { return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight; };
+    const auto is_weight = [&](size_t i) {
+      return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight;
+    };
     const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
     bool has_weights = false;
     Roots data;

@@ -12,7 +12,10 @@ void Fault::raise() {
   require(length.raised == 0, "length {} is out of range for {} items", length.value, length.limit);
   require(total.raised == 0, "the lengths add up to {}, but there are {} items", total.value, total.limit);
   require(too_short.raised == 0, "length {} is shorter than its padding of {}", too_short.value, too_short.limit);
-  require(not_finite.raised == 0, "element {} is {}", not_finite.value, not_finite.limit == 0 ? "NaN" : not_finite.limit > 0 ? "inf" : "-inf");
+  require(not_finite.raised == 0, "element {} is {}", not_finite.value,
+          not_finite.limit == 0  ? "NaN"
+          : not_finite.limit > 0 ? "inf"
+                                 : "-inf");
   require(index.raised == 0, "index {} is out of range for size {}", index.value, index.limit);
   require(division.raised == 0, "integer division by zero");
 }

@@ -8,11 +8,26 @@ namespace doppio::kernels {
 
 Loop::Loop(std::initializer_list<const View*> views) {
   const Dims& shape = (*views.begin())->shape();
+  if (std::ranges::all_of(views, [&](const View* view) { return view->shape() == shape && view->is_contiguous(); })) {
+    for (const View* view : views) {
+      data[operands] = view->raw();
+      dims[0].strides[operands] = widths[operands] = item_size(view->dtype());
+      ++operands;
+    }
+    dims[0].size = shape.product();
+    rank = 1;
+    return;
+  }
   for (const View* view : views) {
     data[operands] = view->raw();
     widths[operands] = item_size(view->dtype());
-    const Dims strides = view->shape() == shape ? view->strides() : view->expand(shape).strides();
-    for (int i = 0; i < shape.size(); ++i) dims[i].strides[operands] = strides[shape.size() - 1 - i] * widths[operands];
+    if (view->rank() > shape.size()) view->expand(shape);  // fails, with the reason
+    for (int i = 0; i < shape.size(); ++i) {
+      const int axis = view->rank() - 1 - i;
+      const bool matches = axis >= 0 && view->shape()[axis] == shape[shape.size() - 1 - i];
+      if (axis >= 0 && !matches && view->shape()[axis] != 1) view->expand(shape);
+      dims[i].strides[operands] = matches ? view->strides()[axis] * widths[operands] : 0;
+    }
     ++operands;
   }
 

@@ -18,7 +18,8 @@ template <class Body>
 void dispatch_fold(DType out, DType in, const Body& body) {
   dispatch(Numbers{}, item_size(in) < item_size(out) ? in : out, [&]<class T>() {
     if constexpr (is_half<T>) {
-      if (out != in) return out == DType::Float32 ? body.template operator()<float, T>() : body.template operator()<T, float>();
+      if (out != in)
+        return out == DType::Float32 ? body.template operator()<float, T>() : body.template operator()<T, float>();
     }
     body.template operator()<T, T>();
   });

@@ -27,7 +27,11 @@ void read_attribute(const Argument& argument, float& field) {
 }
 
 void read_attribute(const Argument& argument, std::vector<int64_t>& field) { field = expect_list<int64_t>(argument); }
-void read_attribute(const Argument& argument, std::vector<std::string>& field) { field = expect_list<std::string>(argument); }
-void read_attribute(const Argument& argument, Body& field) { field.net = expect<std::shared_ptr<const NetDef>>(argument); }
+void read_attribute(const Argument& argument, std::vector<std::string>& field) {
+  field = expect_list<std::string>(argument);
+}
+void read_attribute(const Argument& argument, Body& field) {
+  field.net = expect<std::shared_ptr<const NetDef>>(argument);
+}
 
 }  // namespace doppio

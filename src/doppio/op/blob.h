@@ -28,6 +28,8 @@ class Blob {
     if (!holds_tensor()) fail_holding("a tensor");
     return tensor_;
   }
+  /// The tensor itself if it is on the host, and belongs there. Otherwise null.
+  Tensor* host_tensor() { return holds_tensor() && home_.is_cpu() && tensor_.device().is_cpu() ? &tensor_ : nullptr; }
   template <class T>
   T& get() const {
     if (!holds<T>()) fail_holding(type_name(typeid(T)));

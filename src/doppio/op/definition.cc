@@ -19,7 +19,9 @@ std::string label_of(const NetDef& net, size_t index) {
 }
 
 bool has_bodies(const OperatorDef& op) {
-  return std::ranges::any_of(op.arguments, [](const auto& entry) { return std::holds_alternative<std::shared_ptr<const NetDef>>(entry.second); });
+  return std::ranges::any_of(op.arguments, [](const auto& entry) {
+    return std::holds_alternative<std::shared_ptr<const NetDef>>(entry.second);
+  });
 }
 
 std::string_view kind_of(const Argument& argument) {

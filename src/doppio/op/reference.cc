@@ -15,7 +15,8 @@ std::string port_list(const std::vector<Port>& ports) {
 }  // namespace
 
 std::string signature_of(std::string_view name, const Schema& schema) {
-  return text("{}({}){}{}", name, port_list(schema.inputs()), schema.outputs().empty() ? "" : " -> ", port_list(schema.outputs()));
+  return text("{}({}){}{}", name, port_list(schema.inputs()), schema.outputs().empty() ? "" : " -> ",
+              port_list(schema.outputs()));
 }
 
 std::string reference_of(const Registry& registry, std::string_view name) {

@@ -22,7 +22,8 @@ class Registry {
 
   template <class Op>
   void add(std::string name) {
-    add(std::move(name), {Op::doc, [](const OperatorDef* definition) { return std::make_unique<detail::OperatorOf<Op>>(definition); }});
+    add(std::move(name),
+        {Op::doc, [](const OperatorDef* definition) { return std::make_unique<detail::OperatorOf<Op>>(definition); }});
   }
   void add(std::string name, Entry entry);
   /// Operators added from now on are the user's: they run on the host unless they declare `any_device`.

@@ -120,7 +120,9 @@ class Schema {
   /// Whether the definition has all these arguments. True when documenting.
   bool has(std::initializer_list<std::string_view> names) const;
   size_t input_count() const { return documenting() ? 0 : definition_->inputs.size(); }
-  std::string_view input_name(size_t index) const { return index < input_count() ? std::string_view(definition_->inputs[index]) : ""; }
+  std::string_view input_name(size_t index) const {
+    return index < input_count() ? std::string_view(definition_->inputs[index]) : "";
+  }
   /// 0 when the caller leaves it to the operator.
   size_t output_count() const { return documenting() ? 0 : definition_->outputs.size(); }
   bool documenting() const { return definition_ == nullptr; }

@@ -19,7 +19,8 @@ void load_library(const std::filesystem::path& path) {
     const auto version = reinterpret_cast<const char* (*)()>(dlsym(library, "doppio_plugin_version"));
     const auto add = reinterpret_cast<void (*)(Registry&)>(dlsym(library, "doppio_plugin_register"));
     require(version != nullptr && add != nullptr, "it is not a doppio plug-in: it has no DOPPIO_PLUGIN");
-    require(std::string_view(version()) == kVersion, "it was built for doppio {}, and this is {}; build it again", version(), kVersion);
+    require(std::string_view(version()) == kVersion, "it was built for doppio {}, and this is {}; build it again",
+            version(), kVersion);
     add(operators());
     loaded.insert(library);
   } catch (const std::exception&) {

@@ -17,7 +17,9 @@ auto list_from(nb::handle items, const Read& read) {
 
 struct ToPython {
   nb::object operator()(std::monostate) const { return nb::list(); }
-  nb::object operator()(const std::string& value) const { return helper("text_or_bytes")(nb::bytes(value.data(), value.size())); }
+  nb::object operator()(const std::string& value) const {
+    return helper("text_or_bytes")(nb::bytes(value.data(), value.size()));
+  }
   nb::object operator()(const std::shared_ptr<const NetDef>&) const { fail("a Python operator cannot take a net"); }
   template <class T>
   nb::object operator()(const std::vector<T>& values) const {

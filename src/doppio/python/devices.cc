@@ -34,11 +34,9 @@ void bind_streams(nb::module_& module) {
           "handle", [](Stream self) { return address_of(self.native()); }, "The cudaStream_t, as an integer.")
       .def("__cuda_stream__", [](Stream self) { return std::pair(0, address_of(self.native())); })
       .def("record", &Stream::record, "An event at the end of the work queued so far.")
-      .def("wait", &Stream::wait, "event"_a, nb::call_guard<GilReleased>(),
-           "Orders later work after the event.")
+      .def("wait", &Stream::wait, "event"_a, nb::call_guard<GilReleased>(), "Orders later work after the event.")
       .def(
-          "wait", [](Stream self, Stream other) { self.wait(other.mark()); }, "stream"_a,
-          nb::call_guard<GilReleased>())
+          "wait", [](Stream self, Stream other) { self.wait(other.mark()); }, "stream"_a, nb::call_guard<GilReleased>())
       .def("synchronize", [](Stream self) { finish(self.mark()); })
       .def("__enter__",
            [](Stream self) {
@@ -107,8 +105,7 @@ void bind_devices(nb::module_& module) {
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets the CPU threads that one call may use.");
   module.def("memory_stats", stats_as_dict, "Bytes by pool: cpu, pinned, staging, and cuda:N for each GPU in use.");
-  module.def("empty_cache", empty_cache, nb::call_guard<GilReleased>(),
-             "Returns all cached memory to the system.");
+  module.def("empty_cache", empty_cache, nb::call_guard<GilReleased>(), "Returns all cached memory to the system.");
   module.def(
       "set_memory_limits",
       [](std::optional<int64_t> cached, std::optional<int64_t> pinned) {

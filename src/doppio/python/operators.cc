@@ -32,10 +32,12 @@ struct Settings {
   bool operator==(const Settings& other) const {
     // With == alone, -0.0 would pass for 0.0.
     const auto has_no_floats = [](const auto& entry) {
-      return !std::holds_alternative<double>(entry.second) && !std::holds_alternative<std::vector<double>>(entry.second);
+      return !std::holds_alternative<double>(entry.second) &&
+             !std::holds_alternative<std::vector<double>>(entry.second);
     };
-    return inputs == other.inputs && options.device == other.options.device && options.outputs == other.options.outputs &&
-           arguments == other.arguments && std::ranges::all_of(arguments, has_no_floats);
+    return inputs == other.inputs && options.device == other.options.device &&
+           options.outputs == other.options.outputs && arguments == other.arguments &&
+           std::ranges::all_of(arguments, has_no_floats);
   }
 };
 
@@ -74,17 +76,21 @@ struct Request {
   Settings settings;
 };
 
-nb::object to_python(Blob&& blob) { return blob.holds_tensor() ? nb::cast(blob.tensor(), nb::rv_policy::copy) : nb::cast(std::move(blob)); }
+nb::object to_python(Blob&& blob) {
+  return blob.holds_tensor() ? nb::cast(blob.tensor(), nb::rv_policy::copy) : nb::cast(std::move(blob));
+}
 
 class OperatorFunction {
  public:
-  explicit OperatorFunction(std::string type) : type_(std::move(type)), reusable_(!operators().sample(type_)->schema().has_effect()) {}
+  explicit OperatorFunction(std::string type)
+      : type_(std::move(type)), reusable_(!operators().sample(type_)->schema().has_effect()) {}
 
   nb::object run(const nb::args& arrays, const nb::kwargs& keywords) {
     Request request(type_, arrays, keywords);
     // The last call's operator serves again if it was built alike. A seed starts its numbers anew, so needs a new one.
     const bool keep = reusable_ && !request.settings.options.random_seed;
-    std::unique_ptr<Callable> callable = keep && last_ && last_settings_ == request.settings ? std::move(last_) : request.build(type_);
+    std::unique_ptr<Callable> callable =
+        keep && last_ && last_settings_ == request.settings ? std::move(last_) : request.build(type_);
     std::vector<Blob> outputs = request.call.run([&] { return callable->run(request.inputs); });
     if (keep) {
       last_ = std::move(callable);
@@ -118,10 +124,12 @@ class OperatorFunction {
 nb::tuple with_gradients(const nb::bytes& serialized, const nb::dict& seeds) {
   NetDef net = formats::parse_net(string_from(serialized));
   std::map<std::string, std::string> names;
-  for (const auto [result, gradient] : seeds) names[string_from(result)] = gradient.is_none() ? "" : string_from(gradient);
+  for (const auto [result, gradient] : seeds)
+    names[string_from(result)] = gradient.is_none() ? "" : string_from(gradient);
   nb::dict gradients;
   for (const auto& [name, blobs] : add_gradients(net, names)) {
-    gradients[nb::cast(name)] = blobs.indices.empty() ? nb::cast(blobs.values) : nb::make_tuple(blobs.indices, blobs.values);
+    gradients[nb::cast(name)] =
+        blobs.indices.empty() ? nb::cast(blobs.values) : nb::make_tuple(blobs.indices, blobs.values);
   }
   const std::string bytes = formats::serialize(net);
   return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), gradients);
@@ -135,12 +143,14 @@ void bind_operators(nb::module_& module) {
   nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr())
       .def(nb::init<std::string>())
       .def("__call__", &OperatorFunction::run)
-      .def("infer", &OperatorFunction::infer, "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
+      .def("infer", &OperatorFunction::infer,
+           "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
       .def("__repr__", [](const OperatorFunction& self) { return text("<doppio operator {}>", self.type()); });
   module.def("operator_names", [] { return operators().names(); });
   module.def("operator_reference", [](std::string_view name) { return reference_of(operators(), name); });
   module.def("with_gradients", with_gradients);
-  module.def("load_library", load_library, "path"_a, nb::call_guard<GilReleased>(), "Adds the operators of a C++ plug-in.");
+  module.def("load_library", load_library, "path"_a, nb::call_guard<GilReleased>(),
+             "Adds the operators of a C++ plug-in.");
 }
 
 }  // namespace doppio::python

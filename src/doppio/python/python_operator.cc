@@ -52,15 +52,19 @@ class PythonOperator final : public Operator {
     const GilHeld gil;
     try {
       nb::list arrays;
-      for (size_t i = 0; i < inputs.size(); ++i) arrays.append(to_numpy(i == 0 && writable.defined() ? writable : *inputs[i]));
+      for (size_t i = 0; i < inputs.size(); ++i)
+        arrays.append(to_numpy(i == 0 && writable.defined() ? writable : *inputs[i]));
       nb::dict keywords;
       for (size_t i = 0; i < values_.size(); ++i) {
         if (values_[i] != nullptr) keywords[signature_->attributes[i].first.c_str()] = to_python(*values_[i]);
       }
-      const nb::object results = signature_->function(arrays, keywords, std::vector(std::begin(seed.word), std::end(seed.word)));
+      const nb::object results =
+          signature_->function(arrays, keywords, std::vector(std::begin(seed.word), std::end(seed.word)));
       for (size_t i = 0; i < outputs.size(); ++i) {
         // The function may keep what it returns, and change it later.
-        outputs[i] = i == 0 && writable.defined() && results[0].is(arrays[0]) ? writable : tensor_from(results[i]).clone_to(Device::cpu());
+        outputs[i] = i == 0 && writable.defined() && results[0].is(arrays[0])
+                         ? writable
+                         : tensor_from(results[i]).clone_to(Device::cpu());
       }
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw Interrupted{std::current_exception()};
@@ -85,19 +89,23 @@ class PythonOperator final : public Operator {
   std::vector<const Argument*> values_;
 };
 
-void register_operator(std::string name, std::string doc, nb::object function, std::vector<std::string> inputs, size_t required_inputs, bool variadic,
-                       std::vector<std::pair<std::string, bool>> attributes, size_t outputs, std::vector<size_t> host_outputs, bool in_place, std::string gradient) {
-  const auto signature = std::make_shared<const Signature>(Signature{std::move(inputs), required_inputs, variadic, std::move(attributes), outputs,
-                                                                     std::move(host_outputs), in_place, std::move(gradient), function.release()});
-  const auto make = [signature](const OperatorDef* definition) { return std::make_unique<PythonOperator>(definition, signature); };
+void register_operator(std::string name, std::string doc, nb::object function, std::vector<std::string> inputs,
+                       size_t required_inputs, bool variadic, std::vector<std::pair<std::string, bool>> attributes,
+                       size_t outputs, std::vector<size_t> host_outputs, bool in_place, std::string gradient) {
+  const auto signature = std::make_shared<const Signature>(
+      Signature{std::move(inputs), required_inputs, variadic, std::move(attributes), outputs, std::move(host_outputs),
+                in_place, std::move(gradient), function.release()});
+  const auto make = [signature](const OperatorDef* definition) {
+    return std::make_unique<PythonOperator>(definition, signature);
+  };
   operators().add(std::move(name), {std::move(doc), make, /*replaceable=*/true});
 }
 
 }  // namespace
 
 void bind_python_operators(nb::module_& module) {
-  module.def("register_operator", register_operator, "name"_a, "doc"_a, "function"_a, "inputs"_a, "required_inputs"_a, "variadic"_a, "attributes"_a,
-             "outputs"_a, "host_outputs"_a, "in_place"_a, "gradient"_a);
+  module.def("register_operator", register_operator, "name"_a, "doc"_a, "function"_a, "inputs"_a, "required_inputs"_a,
+             "variadic"_a, "attributes"_a, "outputs"_a, "host_outputs"_a, "in_place"_a, "gradient"_a);
 }
 
 }  // namespace doppio::python

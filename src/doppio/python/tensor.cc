@@ -127,7 +127,8 @@ void bind_copies(nb::class_<Tensor>& type) {
             const Tensor src = call.take(array);
             // The handle leaves the object while the GIL is open, so that it can be the sole owner of its memory.
             Tensor target = std::exchange(self, Tensor::empty({0}, self.dtype(), self.device()));
-            const std::unique_ptr<Tensor, std::function<void(Tensor*)>> put_back(&target, [&](Tensor* held) { self = std::move(*held); });
+            const std::unique_ptr<Tensor, std::function<void(Tensor*)>> put_back(
+                &target, [&](Tensor* held) { self = std::move(*held); });
             call.run([&] { return target.copy_from(src, mode_of(non_blocking)), true; });
           },
           "src"_a, "non_blocking"_a = false, "Keeps its device, and takes the shape, dtype and values of `src`.")
@@ -167,7 +168,8 @@ void bind_exports(nb::class_<Tensor>& type) {
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("tolist", [](nb::handle self) { return helper("readable")(self).attr("tolist")(); })
       .def("item", [](nb::handle self) { return helper("readable")(self).attr("item")(); })
-      .def("__contains__", [](nb::handle self, nb::handle value) { return helper("readable")(self).attr("__contains__")(value); })
+      .def("__contains__",
+           [](nb::handle self, nb::handle value) { return helper("readable")(self).attr("__contains__")(value); })
       .def("__bool__", [](nb::handle self) { return nb::bool_(helper("readable")(self)); })
       .def("__float__", [](nb::handle self) { return nb::float_(self.attr("item")()); })
       .def("__int__", [](nb::handle self) { return nb::int_(self.attr("item")()); })

@@ -130,8 +130,8 @@ void bind_transfers(nb::module_& module) {
       "copy", copy_arrays, "dst"_a, "src"_a, "non_blocking"_a = false, "flat"_a = false,
       "Copies into any library's array, which keeps its shape and dtype. `src` broadcasts, or with `flat` is taken\n"
       "in row-major order. With `non_blocking`, wait for the returned event before another library uses either array.");
-  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a.none(), "dtype"_a.none(), "floats_only"_a, "non_blocking"_a,
-             "always_copy"_a);
+  module.def("move_arrays", move_arrays, "arrays"_a, "device"_a.none(), "dtype"_a.none(), "floats_only"_a,
+             "non_blocking"_a, "always_copy"_a);
   module.def(
       "load_tensors",
       [](const std::filesystem::path& path, nb::handle device, nb::handle dtype) {

@@ -87,7 +87,8 @@ class SharedWorkspace {
     const GilReleased released;
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) {
-      require(holder_process_ == getpid(), "this process was forked while another thread was using the workspace; call ResetWorkspace");
+      require(holder_process_ == getpid(),
+              "this process was forked while another thread was using the workspace; call ResetWorkspace");
       lock.lock();
     }
     holder_process_ = getpid();

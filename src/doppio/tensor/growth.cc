@@ -38,8 +38,7 @@ void Tensor::grow(const Dims& shape, int64_t capacity_count) {
     View::operator=(View(raw(), dtype(), shape));
     return;
   }
-  const Tensor moved =
-      empty({capacity_count}, dtype(), device(), storage_->successor_memory());
+  const Tensor moved = empty({capacity_count}, dtype(), device(), storage_->successor_memory());
   copy(moved.slice(0, 0, count()), reshape({count()}), CopyMode::NonBlocking);
   moved.storage_->claimed = new_bytes;
   *this = Tensor(View(moved.raw(), dtype(), shape), moved.storage_);

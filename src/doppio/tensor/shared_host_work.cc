@@ -29,7 +29,8 @@ void note_shared_host_work(const Storage& storage, Access access, Event event) {
   const std::scoped_lock lock(pending().mutex);
   // A loop of copies leaves one entry.
   std::erase_if(pending().works, [&](const Work& work) {
-    return work.begin == storage.data() && work.end == work.begin + storage.bytes() && work.access == access && work.event.precedes(event);
+    return work.begin == storage.data() && work.end == work.begin + storage.bytes() && work.access == access &&
+           work.event.precedes(event);
   });
   pending().works.push_back({storage.data(), storage.data() + storage.bytes(), access, event});
   pending().any = true;

@@ -98,9 +98,8 @@ void Tensor::copy_from(const Tensor& src, CopyMode mode) {
   if (shape() == src.shape() && dtype() == src.dtype()) return copy_safely(*this, src, mode);
   const bool fits =
       is_sole_owner() && src.bytes() <= storage().bytes() && dtype() != DType::String && src.dtype() != DType::String;
-  Tensor target =
-      fits ? Tensor(View(storage_->data(), src.dtype(), src.shape()), storage_)
-           : empty(src.shape(), src.dtype(), device(), storage_->successor_memory());
+  Tensor target = fits ? Tensor(View(storage_->data(), src.dtype(), src.shape()), storage_)
+                       : empty(src.shape(), src.dtype(), device(), storage_->successor_memory());
   copy_safely(target, src, mode);
   target.storage_->claimed = target.bytes();
   *this = std::move(target);

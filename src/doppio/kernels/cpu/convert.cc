@@ -75,9 +75,11 @@ Converter pick_converter() {
     if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>) {
       return float16_from_float;
     } else if constexpr (std::is_same_v<To, Float16>) {
-      return through_float<To, From, (sizeof(From) < 4 ? convert_dense<float, Stored> : round_to_odd<Wide<From>>), float16_from_float>;
+      return through_float<To, From, (sizeof(From) < 4 ? convert_dense<float, Stored> : round_to_odd<Wide<From>>),
+                           float16_from_float>;
     } else if constexpr (std::is_same_v<From, Float16>) {
-      return std::is_same_v<To, float> ? float_from_float16 : through_float<To, From, float_from_float16, convert_dense<To, float>>;
+      return std::is_same_v<To, float> ? float_from_float16
+                                       : through_float<To, From, float_from_float16, convert_dense<To, float>>;
     } else {
       return convert_dense<To, Stored>;
     }

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <string>
 
 #include "doppio/base/check.h"
@@ -111,11 +112,13 @@ void copy_transposed(Loop loop, int across, const PatchCopier& copier, Stores st
 /// Pixels and other short runs become elements, so that a permutation of them is tiled too.
 void fuse_short_runs(Loop& loop) {
   const int64_t run = loop.dims[0].size * loop.widths[0];
-  if (loop.rank < 3 || run >= kLine || std::has_single_bit(static_cast<uint64_t>(run)) || !loop.is_dense(0) || !loop.is_dense(1)) return;
+  if (loop.rank < 3 || run >= kLine || std::has_single_bit(static_cast<uint64_t>(run)) || !loop.is_dense(0) ||
+      !loop.is_dense(1))
+    return;
   Loop fused = loop;
   std::copy(fused.dims + 1, fused.dims + fused.rank--, fused.dims);
   fused.widths[0] = fused.widths[1] = run;
-  if (fused.fastest_dimension(1) != 0 && fused.dims[0].strides[1] != 0) loop = fused;
+  if (fused.fastest_dimension(1) != 0) loop = fused;
 }
 
 void copy_strings(const Loop& loop) {
@@ -133,7 +136,9 @@ void copy_range(const Loop& loop, DType to, DType from, int64_t begin, int64_t e
   const bool one_run = loop.rank == 1 && loop.is_dense(0) && loop.is_dense(1);
   const bool buffered = stores == Stores::Streaming ? !one_run || to != from : !one_run && to != from;
   // Small pieces, with the source fetched ahead, keep memory reading while the streaming stores write.
-  const int64_t limit = buffered ? copier.patch_elements() / 8 : INT64_MAX;
+  const int64_t limit = buffered                                 ? copier.patch_elements() / 8
+                        : loop.rank > 1 && loop.dims[0].size < 8 ? copier.patch_elements()
+                                                                 : INT64_MAX;
   for_each_patch(loop, begin, end, limit, [&](const Patch* patches, Extent extent) {
     if (buffered && one_run) prefetch(patches[1].data + kPatchBytes / 8, extent.columns * loop.widths[1]);
     copier(patches[0], patches[1], extent);
@@ -150,6 +155,11 @@ void copy(Cpu, const View& dst, const View& src) {
     return copy_strings(loop);
   }
   if (loop.count() == 0) return;
+  if (to == from && loop.rank == 1 && loop.is_dense(0) && loop.is_dense(1) &&
+      loop.dims[0].size * loop.widths[0] < kBytesPerThread) {
+    std::memcpy(loop.data[0], loop.data[1], loop.dims[0].size * loop.widths[0]);
+    return;
+  }
   if (to == from && loop.rank > 1 && loop.dims[0].size * loop.widths[0] <= 16) loop.widen_elements(16);
   if (to == from) fuse_short_runs(loop);
 
@@ -158,7 +168,8 @@ void copy(Cpu, const View& dst, const View& src) {
     return copy_transposed(loop, across, PatchCopier(loop, to, from, stores), stores);
   }
   // A long run that is repeated is copied piece by piece, so that each piece is read from memory once.
-  if (const int64_t piece = kBytesPerThread / loop.widths[1]; loop.repeating_dimension(1) == 1 && loop.dims[0].size >= 16 * piece) {
+  if (const int64_t piece = kBytesPerThread / loop.widths[1];
+      loop.repeating_dimension(1) == 1 && loop.dims[0].size >= 16 * piece) {
     return parallel_for(ceil_div(loop.dims[0].size, piece), 1, [&](int64_t begin, int64_t end) {
       for (int64_t start = begin * piece; start < end * piece; start += piece) {
         const Loop part = loop.part(0, start, std::min(piece, loop.dims[0].size - start));

@@ -33,13 +33,16 @@ struct Words<8> {
   using Vector [[gnu::vector_size(16)]] = uint64_t;
 };
 
+void put_longer_side_inside(Patch& dst, Patch& src, Extent& extent, int64_t fewest_columns) {
+  if (extent.columns >= fewest_columns || extent.rows <= extent.columns) return;
+  std::swap(dst.column_stride, dst.row_stride);
+  std::swap(src.column_stride, src.row_stride);
+  std::swap(extent.columns, extent.rows);
+}
+
 template <int Width>
 void move_elements(Patch dst, Patch src, Extent extent) {
-  if (extent.columns < 4 && extent.rows > extent.columns) {
-    std::swap(dst.column_stride, dst.row_stride);
-    std::swap(src.column_stride, src.row_stride);
-    std::swap(extent.columns, extent.rows);
-  }
+  put_longer_side_inside(dst, src, extent, 4);
   for (int64_t row = 0; row < extent.rows; ++row) {
     std::byte* to = dst.data + row * dst.row_stride;
     const std::byte* from = src.data + row * src.row_stride;
@@ -70,6 +73,15 @@ void move_rows(const Patch& dst, const Patch& src, int64_t bytes, int64_t rows) 
   if (bytes <= 512) return move_short_rows<64>(dst, src, bytes, rows);
   for (int64_t row = 0; row < rows; ++row)
     std::memcpy(dst.data + row * dst.row_stride, src.data + row * src.row_stride, bytes);
+}
+
+/// Elements of an odd width, each of which is a short row.
+void move_runs(Patch dst, Patch src, int64_t width, Extent extent) {
+  put_longer_side_inside(dst, src, extent, 8);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    move_rows({dst.data + row * dst.row_stride, 1, dst.column_stride},
+              {src.data + row * src.row_stride, 1, src.column_stride}, width, extent.columns);
+  }
 }
 
 /// Dense rows from a source whose elements are `Step` apart. With a constant step the loop becomes shuffles.
@@ -212,10 +224,7 @@ void move_patch(const Patch& dst, const Patch& src, int64_t width, Extent extent
     case 4: return move_words<4>(dst, src, extent);
     case 8: return move_words<8>(dst, src, extent);
     case 16: return move_elements<16>(dst, src, extent);
-    default:  // each element is a short row
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        move_rows({dst.data + row * dst.row_stride, 1, dst.column_stride}, {src.data + row * src.row_stride, 1, src.column_stride}, width, extent.columns);
-      }
+    default: return move_runs(dst, src, width, extent);
   }
 }
 

@@ -19,7 +19,8 @@ DOPPIO_VECTORIZED void fold_narrow(Out* out, const In* in, int64_t rows, int64_t
     for (; at + Width <= length; at += Width) {
       for (int j = 0; j < Width; ++j) sums[j] = Plus{}(sums[j], widen(in[at + j]));
     }
-    for (int j = 0; j < Width; ++j) out[j] = convert<Out>(at + j < length ? Plus{}(sums[j], widen(in[at + j])) : sums[j]);
+    for (int j = 0; j < Width; ++j)
+      out[j] = convert<Out>(at + j < length ? Plus{}(sums[j], widen(in[at + j])) : sums[j]);
   }
 }
 
@@ -50,12 +51,15 @@ void fold(Cpu, const View& out, const View& in) {
   const int64_t blocks = ceil_div(width, kBlock);
   dispatch_fold(out.dtype(), in.dtype(), [&]<class Out, class In>() {
     parallel_for(out.size(0) * blocks, ceil_div(kElementsPerThread * blocks, length), [&](int64_t begin, int64_t end) {
-      constexpr decltype(&fold_narrow<1, Out, In>) kNarrow[] = {fold_narrow<1, Out, In>, fold_narrow<2, Out, In>, fold_narrow<3, Out, In>, fold_narrow<4, Out, In>};
-      if (width <= 4) return kNarrow[width - 1](out.raw<Out>() + begin * width, in.raw<In>() + begin * length, end - begin, length);
+      constexpr decltype(&fold_narrow<1, Out, In>) kNarrow[] = {fold_narrow<1, Out, In>, fold_narrow<2, Out, In>,
+                                                                fold_narrow<3, Out, In>, fold_narrow<4, Out, In>};
+      if (width <= 4)
+        return kNarrow[width - 1](out.raw<Out>() + begin * width, in.raw<In>() + begin * length, end - begin, length);
       for (int64_t task = begin; task < end; ++task) {
         const int64_t row = task / blocks;
         const int64_t first = task % blocks * kBlock;
-        fold_block(out.raw<Out>() + row * width + first, in.raw<In>() + row * length + first, std::min(kBlock, width - first), width, length - first);
+        fold_block(out.raw<Out>() + row * width + first, in.raw<In>() + row * length + first,
+                   std::min(kBlock, width - first), width, length - first);
       }
     });
   });

@@ -24,7 +24,8 @@ struct Constant {
 };
 
 template <class T, int kUnroll>
-__global__ void __launch_bounds__(kBlockThreads) repeat_kernel(const __grid_constant__ detail::Indexer<2> indexer, int64_t repeats, int64_t stride) {
+__global__ void __launch_bounds__(kBlockThreads)
+    repeat_kernel(const __grid_constant__ detail::Indexer<2> indexer, int64_t repeats, int64_t stride) {
   const uint32_t first = blockIdx.x * (kBlockThreads * kUnroll) + threadIdx.x;
   std::byte* at[kUnroll][2];
   indexer.locate(first, at);
@@ -39,7 +40,7 @@ __global__ void __launch_bounds__(kBlockThreads) repeat_kernel(const __grid_cons
 
 /// Where long runs of a large source are repeated, each element is read once: the cache would not hold it between.
 bool try_repeating(Cuda on, const Loop& loop) {
-  constexpr int64_t kLongRun = 4 * kKiB;
+  constexpr int64_t kLongRun = 512;
   constexpr int64_t kEnoughElements = 1 << 19;
   const std::optional<int> repeating = loop.repeating_dimension(1);
   if (!repeating) return false;
@@ -50,7 +51,8 @@ bool try_repeating(Cuda on, const Loop& loop) {
     loop.part(*repeating, 0, 1).split(int64_t{1} << 30, [&](const Loop& once) {
       const detail::Indexer<2> indexer(once, 1);
       constexpr int kUnroll = sizeof(T) >= 8 ? 1 : 4;
-      start(on, {ceil_div(indexer.items, kBlockThreads * kUnroll)}, repeat_kernel<T, kUnroll>, indexer, repeats, stride);
+      start(on, {ceil_div(indexer.items, kBlockThreads * kUnroll)}, repeat_kernel<T, kUnroll>, indexer, repeats,
+            stride);
     });
   });
   return true;

@@ -29,7 +29,7 @@ class ThreadTeam {
 
   template <class T>
   __device__ void copy(T* dst, const T* src, int64_t count) const {
-    constexpr int kInFlight = 4;
+    constexpr int kInFlight = sizeof(T) >= 16 ? 4 : 8;
     for (int64_t i = member_; i < count; i += kInFlight * size_) {
       T values[kInFlight];
 #pragma unroll

@@ -30,7 +30,8 @@ struct FoldColumn {
 template <class Out, class In, int Lanes>
 void fold_in_packets(Cuda on, const View& out, const View& in) {
   for_each(on, out.count() / Lanes,
-           FoldColumn<Out, In, Lanes>{out.raw<Packet<Out, Lanes>>(), in.raw<Packet<In, Lanes>>(), out.size(1) / Lanes, in.size(1) / Lanes});
+           FoldColumn<Out, In, Lanes>{out.raw<Packet<Out, Lanes>>(), in.raw<Packet<In, Lanes>>(), out.size(1) / Lanes,
+                                      in.size(1) / Lanes});
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ void fold_in_packets(Cuda on, const View& out, const View& in) {
 void fold(Cuda on, const View& out, const View& in) {
   dispatch_fold(out.dtype(), in.dtype(), [&]<class Out, class In>() {
     constexpr int kLanes = 16 / std::max(sizeof(Out), sizeof(In));
-    const bool aligned = (out.size(1) | in.size(1)) % kLanes == 0 && (address_of(out.raw()) | address_of(in.raw())) % 16 == 0;
+    const bool aligned =
+        (out.size(1) | in.size(1)) % kLanes == 0 && (address_of(out.raw()) | address_of(in.raw())) % 16 == 0;
     aligned ? fold_in_packets<Out, In, kLanes>(on, out, in) : fold_in_packets<Out, In, 1>(on, out, in);
   });
 }

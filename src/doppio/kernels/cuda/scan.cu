@@ -15,9 +15,7 @@ struct PaddedLength {
   IndexList lengths;
   int64_t count;
 
-  __host__ __device__ int64_t operator()(int64_t i) const {
-    return i < count ? lengths[i] : 0;
-  }
+  __host__ __device__ int64_t operator()(int64_t i) const { return i < count ? lengths[i] : 0; }
 };
 
 }  // namespace

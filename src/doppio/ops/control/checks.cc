@@ -8,12 +8,18 @@ namespace doppio::ops {
 namespace {
 
 struct NanCheck {
-  static constexpr auto doc = "The first input, after checking that it holds no NaN or infinity. The error gives the first such element's row-major index.";
+  static constexpr auto doc =
+      "The first input, after checking that it holds no NaN or infinity. The error gives the first such element's "
+      "row-major index.";
 
-  static void describe(Schema& s) { s.effect().takes(Floats{}).input("X").input("others").optional().repeated().object().output("Y").view(); }
+  static void describe(Schema& s) {
+    s.effect().takes(Floats{}).input("X").input("others").optional().repeated().object().output("Y").view();
+  }
   static TensorType infer(const Tensor& x) { return {x.dtype(), x.shape()}; }
   static void run(Context& ctx, const Tensor& x, Tensor& y) {
-    if (x.count() > 0) ctx.launch(RequireFinite{x, ctx.scratch({ceil_div(x.count(), RequireFinite::kChunk)}, DType::Int32), ctx.fault()});
+    if (x.count() > 0)
+      ctx.launch(
+          RequireFinite{x, ctx.scratch({ceil_div(x.count(), RequireFinite::kChunk)}, DType::Int32), ctx.fault()});
     y = x;
   }
   static void gradient(Gradient& g) { g.emit("NanCheck", {g.dy(0)}, {g.dx(0)}); }
@@ -37,7 +43,8 @@ struct Print {
     name = s.input_name(0);
   }
   void run(const Tensor& x) {
-    if (runs++ % every == 0) fmt::print(stderr, "{}", text("{}{}{}: {}\n", name, name.empty() ? "" : " ", x, first_elements(x, limit)));
+    if (runs++ % every == 0)
+      fmt::print(stderr, "{}", text("{}{}{}: {}\n", name, name.empty() ? "" : " ", x, first_elements(x, limit)));
   }
 };
 

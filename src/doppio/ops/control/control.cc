@@ -11,7 +11,8 @@ namespace {
 
 template <class T>
 T only_value(const Tensor& tensor, std::string_view what) {
-  require(tensor.count() == 1 && tensor.dtype() != DType::String && !is_floating(tensor.dtype()), "{} must be one bool or integer, got {}", what, tensor);
+  require(tensor.count() == 1 && tensor.dtype() != DType::String && !is_floating(tensor.dtype()),
+          "{} must be one bool or integer, got {}", what, tensor);
   return tensor.to_vector<T>()[0];
 }
 
@@ -19,7 +20,17 @@ bool holds(const Blob& condition) { return only_value<bool>(condition.stored_ten
 
 /// The inputs after the first, and the outputs, only tell readers of the net what the bodies touch.
 void describe_by_name(Schema& s, std::string_view first) {
-  s.not_inferable().input(first).object().input("reads").optional().repeated().object().output("writes").optional().repeated().object();
+  s.not_inferable()
+      .input(first)
+      .object()
+      .input("reads")
+      .optional()
+      .repeated()
+      .object()
+      .output("writes")
+      .optional()
+      .repeated()
+      .object();
 }
 
 struct If {
@@ -78,16 +89,21 @@ struct Do {
     s.not_inferable().input("inputs").repeated().object().output("outputs").repeated().object();
     s.attribute("net", net, "the body").required();
     s.attribute("inner_blobs", inner_blobs, "names in the body");
-    s.attribute("outer_blobs_idx", outer_indices, "for each, a position among the inputs and then the outputs, without the scope").at_least(0);
-    require(inner_blobs.size() == outer_indices.size(), "there are {} inner blobs for {} outer ones", inner_blobs.size(), outer_indices.size());
-    require(std::set(inner_blobs.begin(), inner_blobs.end()).size() == inner_blobs.size(), "an inner blob is bound twice");
+    s.attribute("outer_blobs_idx", outer_indices,
+                "for each, a position among the inputs and then the outputs, without the scope")
+        .at_least(0);
+    require(inner_blobs.size() == outer_indices.size(), "there are {} inner blobs for {} outer ones",
+            inner_blobs.size(), outer_indices.size());
+    require(std::set(inner_blobs.begin(), inner_blobs.end()).size() == inner_blobs.size(),
+            "an inner blob is bound twice");
   }
   void prepare(const Scope& scope) {
     const OperatorDef& op = scope.definition;
     std::vector<std::string> outer(op.inputs.begin(), op.inputs.end() - 1);
     outer.insert(outer.end(), op.outputs.begin(), op.outputs.end() - 1);
     for (size_t i = 0; i < inner_blobs.size(); ++i) {
-      require(outer_indices[i] < std::ssize(outer), "outer blob {} is out of range for {}", outer_indices[i], outer.size());
+      require(outer_indices[i] < std::ssize(outer), "outer blob {} is out of range for {}", outer_indices[i],
+              outer.size());
       inner.link(inner_blobs[i], scope.workspace.find(outer[outer_indices[i]]));
     }
     scope.build(net, inner);
@@ -106,7 +122,8 @@ class Scan {
       all_ = rows.clone_to(step.dtype() == DType::String ? Device::cpu() : device);
       return;
     }
-    require(step.shape() == shape_ && step.dtype() == all_.dtype(), "a scan output changed from {}{} to {}", all_.dtype(), shape_, step);
+    require(step.shape() == shape_ && step.dtype() == all_.dtype(), "a scan output changed from {}{} to {}",
+            all_.dtype(), shape_, step);
     all_.extend(1, kGrowthPct);
     copy(all_.slice(0, all_.size(0) - 1, 1), rows);
   }
@@ -119,7 +136,8 @@ class Scan {
 
 struct ONNXWhile {
   static constexpr auto doc =
-      "A loop whose body maps (iteration, condition, carried...) to (condition, carried..., scans...). It gives the last "
+      "A loop whose body maps (iteration, condition, carried...) to (condition, carried..., scans...). It gives the "
+      "last "
       "carried values, then each scan's values: joined on axis 0 if that has size 1, and otherwise on a new one. "
       "With no iterations a scan is an empty int32 vector. Inputs past the carried ones are ignored.";
   Body body{Body::Nested};
@@ -134,14 +152,26 @@ struct ONNXWhile {
     s.attribute("body", body, "the body, with external inputs and outputs").required();
     s.attribute("has_trip_count", has_trip_count, "stop after max_trips iterations");
     s.attribute("has_cond", has_cond, "stop when the condition fails");
-    s.attribute("num_loop_carried_deps", carried, "how many values are carried; all the inputs after the first two if -1").at_least(-1);
-    s.not_inferable().input("max_trips").object().input("condition").object().input("carried").optional().repeated().object();
+    s.attribute("num_loop_carried_deps", carried,
+                "how many values are carried; all the inputs after the first two if -1")
+        .at_least(-1);
+    s.not_inferable()
+        .input("max_trips")
+        .object()
+        .input("condition")
+        .object()
+        .input("carried")
+        .optional()
+        .repeated()
+        .object();
     if (s.documenting()) return (void)s.output("carried_then_scans").optional().repeated();
     const int64_t given = static_cast<int64_t>(s.input_count()) - 2;
     if (carried < 0) carried = given;
     require(carried >= 0 && carried <= given, "it needs max_trips, a condition and the carried values as inputs");
-    require(std::ssize(body.net->external_inputs) >= carried + 2 && std::ssize(body.net->external_outputs) >= carried + 1,
-            "the body must take an iteration, a condition and {0} carried values, and give a condition and {0} values", carried);
+    require(
+        std::ssize(body.net->external_inputs) >= carried + 2 && std::ssize(body.net->external_outputs) >= carried + 1,
+        "the body must take an iteration, a condition and {0} carried values, and give a condition and {0} values",
+        carried);
     s.output("carried_then_scans").repeated(body.net->external_outputs.size() - 1).view();
   }
 
@@ -156,7 +186,8 @@ struct ONNXWhile {
   }
 
   void run(Context& ctx, Outputs outputs) const {
-    const int64_t trips = has_trip_count ? only_value<int64_t>(ctx.input_blob(0).stored_tensor(), "max_trips") : INT64_MAX;
+    const int64_t trips =
+        has_trip_count ? only_value<int64_t>(ctx.input_blob(0).stored_tensor(), "max_trips") : INT64_MAX;
     std::vector<Blob> state;  // the condition, then the carried values
     for (int64_t i = 1; i < carried + 2; ++i) state.push_back(ctx.input_blob(i));
     if (!has_cond) state[0] = Tensor::full({}, true, DType::Bool);
@@ -168,7 +199,8 @@ struct ONNXWhile {
       for (size_t i = 0; i < state.size(); ++i) *parameters[i + 1] = std::exchange(state[i], {});
       body.runner->run();
       for (size_t i = 0; i < state.size(); ++i) state[i] = *results[i];
-      for (size_t i = 0; i < scans.size(); ++i) scans[i].add(results[state.size() + i]->stored_tensor(), ctx.target().device);
+      for (size_t i = 0; i < scans.size(); ++i)
+        scans[i].add(results[state.size() + i]->stored_tensor(), ctx.target().device);
     }
     for (int64_t i = 0; i < carried; ++i) outputs[i] = state[i + 1].stored_tensor();
     for (size_t i = 0; i < scans.size(); ++i) outputs[carried + i] = scans[i].result(ctx.target().device);

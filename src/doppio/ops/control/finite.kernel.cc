@@ -24,7 +24,8 @@ struct FirstInChunk {
     // A finite value times zero is zero, and any other is NaN. Only a chunk that fails this is searched.
     const auto probe = [&](int64_t i) { return widen(values[i]) * 0; };
     const bool finite = team.sum(size, probe) == 0;
-    const int32_t first = finite ? 0 : team.max(size, [&](int64_t i) { return probe(i) == 0 ? 0 : static_cast<int32_t>(kChunk - i); });
+    const int32_t first =
+        finite ? 0 : team.max(size, [&](int64_t i) { return probe(i) == 0 ? 0 : static_cast<int32_t>(kChunk - i); });
     team.once([&] { firsts[chunk] = first; });
   }
 };
@@ -38,7 +39,8 @@ struct ReportFirst {
 
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t) const {
-    const int64_t from_end = team.max(chunks, [&](int64_t i) { return firsts[i] == 0 ? 0 : (chunks - 1 - i) * kChunk + firsts[i]; });
+    const int64_t from_end =
+        team.max(chunks, [&](int64_t i) { return firsts[i] == 0 ? 0 : (chunks - 1 - i) * kChunk + firsts[i]; });
     if (from_end == 0) return;
     const int64_t index = chunks * kChunk - from_end;
     team.once([&] { fault->report(Fault::NotFinite, index, widen(x[index]) > 0 ? 1 : widen(x[index]) < 0 ? -1 : 0); });

@@ -7,7 +7,8 @@ struct Relu {
   using Takes = Floats;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return x < 0 ? 0 : x; }
+    return x < 0 ? 0 : x;
+  }
   static void gradient(auto& g) { g.emit("ReluGradient", {g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
@@ -15,7 +16,9 @@ struct ReluGradient {
   static constexpr auto name = "ReluGradient", doc = "From Relu's output, A, and its gradient, B.";
   using Takes = Floats;
   template <class T>
-  DOPPIO_HD T operator()(T y, T dy) const { return y > 0 ? dy : 0; }
+  DOPPIO_HD T operator()(T y, T dy) const {
+    return y > 0 ? dy : 0;
+  }
 };
 
 struct Sigmoid {
@@ -23,7 +26,8 @@ struct Sigmoid {
   using Takes = Floats;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return 1 / (1 + kernels::exp(-x)); }
+    return 1 / (1 + kernels::exp(-x));
+  }
   static void gradient(auto& g) { g.emit("SigmoidGradient", {g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
@@ -31,7 +35,9 @@ struct SigmoidGradient {
   static constexpr auto name = "SigmoidGradient", doc = "From Sigmoid's output, A, and its gradient, B.";
   using Takes = Floats;
   template <class T>
-  DOPPIO_HD T operator()(T y, T dy) const { return dy * y * (1 - y); }
+  DOPPIO_HD T operator()(T y, T dy) const {
+    return dy * y * (1 - y);
+  }
 };
 
 struct Tanh {
@@ -39,7 +45,8 @@ struct Tanh {
   using Takes = Floats;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return kernels::tanh(x); }
+    return kernels::tanh(x);
+  }
   static void gradient(auto& g) { g.emit("TanhGradient", {g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
@@ -47,9 +54,13 @@ struct TanhGradient {
   static constexpr auto name = "TanhGradient", doc = "From Tanh's output, A, and its gradient, B.";
   using Takes = Floats;
   template <class T>
-  DOPPIO_HD T operator()(T y, T dy) const { return dy * (1 - y * y); }
+  DOPPIO_HD T operator()(T y, T dy) const {
+    return dy * (1 - y * y);
+  }
 };
 
-void register_activations(Elementwise<kernels::Backend> family) { family.add<Relu, ReluGradient, Sigmoid, SigmoidGradient, Tanh, TanhGradient>(); }
+void register_activations(Elementwise<kernels::Backend> family) {
+  family.add<Relu, ReluGradient, Sigmoid, SigmoidGradient, Tanh, TanhGradient>();
+}
 
 }  // namespace doppio::ops

@@ -9,7 +9,8 @@ struct Negative {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return static_cast<T>(-wrapping(x)); }
+    return static_cast<T>(-wrapping(x));
+  }
   static void gradient(auto& g) { g.emit(name, {g.dy(0)}, {g.dx(0)}); }
 };
 
@@ -27,7 +28,8 @@ struct Sub {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T a, T b) const {
-    return static_cast<T>(wrapping(a) - wrapping(b)); }
+    return static_cast<T>(wrapping(a) - wrapping(b));
+  }
   static void gradient(auto& g) {
     const std::string negated = g.temporary();
     g.emit("Negative", {g.dy(0)}, {negated}, {});
@@ -41,11 +43,13 @@ struct Mul {
   using Takes = Numbers;
   template <class T>
   DOPPIO_HD T operator()(T a, T b) const {
-    return static_cast<T>(wrapping(a) * wrapping(b)); }
+    return static_cast<T>(wrapping(a) * wrapping(b));
+  }
   static void gradient(auto& g) {
     for (const size_t input : {0, 1}) {
       const std::string product = g.temporary();
-      g.emit(name, {g.dy(0), g.x(1 - input)}, {product}, input == 0 ? g.forward().arguments : decltype(g.forward().arguments)());
+      g.emit(name, {g.dy(0), g.x(1 - input)}, {product},
+             input == 0 ? g.forward().arguments : decltype(g.forward().arguments)());
       reduce_into_dx(g, input, product);
     }
   }

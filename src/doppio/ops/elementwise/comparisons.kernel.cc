@@ -8,14 +8,18 @@ struct LT {
   static constexpr auto name = "LT", doc = "A < B, as bool, with broadcasting.";
   using Takes = Ordered;
   template <class T>
-  DOPPIO_HD bool operator()(T a, T b) const { return a < b; }
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a < b;
+  }
 };
 
 struct GT {
   static constexpr auto name = "GT", doc = "A > B, as bool, with broadcasting.";
   using Takes = Ordered;
   template <class T>
-  DOPPIO_HD bool operator()(T a, T b) const { return a > b; }
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a > b;
+  }
 };
 
 struct Not {

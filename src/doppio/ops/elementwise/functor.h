@@ -18,7 +18,9 @@ template <class F>
 inline constexpr bool is_binary = std::is_invocable_v<F, float, float>;
 
 template <class F>
-inline constexpr bool is_predicate = std::is_same_v<bool, typename std::conditional_t<is_binary<F>, std::invoke_result<F, float, float>, std::invoke_result<F, float>>::type>;
+inline constexpr bool is_predicate =
+    std::is_same_v<bool, typename std::conditional_t<is_binary<F>, std::invoke_result<F, float, float>,
+                                                     std::invoke_result<F, float>>::type>;
 
 template <class F>
 struct ElementwiseKernel {

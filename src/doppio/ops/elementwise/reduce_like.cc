@@ -30,7 +30,9 @@ struct SumReduceLike {
       while (end < a.rank() && target[end] == 1) ++end;
       const Dims shape = target.first(end) + rest.shape().from(end);
       const View sums = shape.product() == c.count() ? as_shape(c, shape) : ctx.scratch(shape, a.dtype());
-      kernels::sum_middle(ctx.stream(), sums, as_shape(rest, {shape.first(begin).product(), rest.count() / sums.count(), shape.from(end).product()}));
+      kernels::sum_middle(
+          ctx.stream(), sums,
+          as_shape(rest, {shape.first(begin).product(), rest.count() / sums.count(), shape.from(end).product()}));
       rest = sums;
     }
     if (rest.raw() != c.raw()) ctx.copy(c, as_shape(a, c.shape()));

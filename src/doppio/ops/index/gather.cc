@@ -52,7 +52,8 @@ struct Gather : Gathering {
   }
   void gradient(Gradient& g) const {
     require(axis == 0, "it has a gradient only for axis 0");
-    dense_gradient ? g.emit("SparseToDense", {g.x(1), g.dy(0), g.x(0)}, {g.dx(0)}, {}) : g.sparse_dx(0, g.x(1), g.dy(0));
+    dense_gradient ? g.emit("SparseToDense", {g.x(1), g.dy(0), g.x(0)}, {g.dx(0)}, {})
+                   : g.sparse_dx(0, g.x(1), g.dy(0));
   }
 };
 

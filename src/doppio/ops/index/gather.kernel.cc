@@ -34,7 +34,8 @@ void GatherKernel::operator()(B on) const {
   dispatch_rows<B>({&y, &data}, {y.size(2)}, [&]<class T>(const auto& words) {
     const int64_t width = words(y.size(2));
     move_rows<T>(on, y.size(0) * y.size(1), width,
-                 GatherRow<T>{y.raw<T>(), data.raw<T>(), IndexList(indices), y.size(1), data.size(1), width, y.size(0) == 1, indices.size(0) == 1, wrap, fault});
+                 GatherRow<T>{y.raw<T>(), data.raw<T>(), IndexList(indices), y.size(1), data.size(1), width,
+                              y.size(0) == 1, indices.size(0) == 1, wrap, fault});
   });
 }
 template void GatherKernel::operator()(Backend) const;

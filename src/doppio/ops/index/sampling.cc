@@ -7,17 +7,20 @@ namespace doppio::ops {
 namespace {
 
 void require_label_per_row(const View& x, const View& labels) {
-  require(x.rank() >= 1 && labels.rank() >= 1 && labels.size(0) == x.size(0) && labels.count() == x.size(0), "there must be one label for each row");
+  require(x.rank() >= 1 && labels.rank() >= 1 && labels.size(0) == x.size(0) && labels.count() == x.size(0),
+          "there must be one label for each row");
 }
 
 /// Moves the rows, and only then waits to learn how many were selected.
-int64_t sample(Context& ctx, SampleKernel::Direction direction, const View& all, const View& selected, const View& labels) {
+int64_t sample(Context& ctx, SampleKernel::Direction direction, const View& all, const View& selected,
+               const View& labels) {
   const int64_t groups = ceil_div(labels.count(), Selection::kGroup);
   if (groups == 0) return 0;
   const Tensor offsets = ctx.scratch({groups + 1}, DType::Int64);
   const Selection selection{labels, ctx.scratch({groups}, DType::Int64), ctx.scratch({groups}, DType::Int32), offsets};
   ctx.launch(selection);
-  ctx.launch(SampleKernel{direction, as_shape(all, matrix_shape(all, 1)), as_shape(selected, matrix_shape(selected, 1)), selection});
+  ctx.launch(SampleKernel{direction, as_shape(all, matrix_shape(all, 1)), as_shape(selected, matrix_shape(selected, 1)),
+                          selection});
   return offsets.select(0, groups).to_vector<int64_t>()[0];
 }
 
@@ -43,7 +46,8 @@ struct SampleAsGradient {
   static void describe(Schema& s) { s.input("X").unmoved().input("labels").of(Indices{}).input("dY").output("dX"); }
   static TensorType infer(const Tensor& x, const Tensor& labels, const Tensor& dy) {
     require_label_per_row(x, labels);
-    require(dy.rank() == x.rank() && dy.shape().from(1) == x.shape().from(1), "the rows of dY must have the shape of X's");
+    require(dy.rank() == x.rank() && dy.shape().from(1) == x.shape().from(1),
+            "the rows of dY must have the shape of X's");
     return {x.dtype(), x.shape()};
   }
   static void run(Context& ctx, const Tensor&, const Tensor& labels, const Tensor& dy, Tensor& dx) {

@@ -56,7 +56,8 @@ template <class B>
 void Selection::operator()(B on) const {
   constexpr int64_t kTeamWidth = 8;  // each member then has several loads in flight
   dispatch(Indices{}, labels.dtype(), [&]<class Label>() {
-    for_each_row(on, masks.count(), kTeamWidth, MaskGroup<Label>{masks.raw<uint64_t>(), counts.raw<int32_t>(), labels.raw<Label>(), labels.count()});
+    for_each_row(on, masks.count(), kTeamWidth,
+                 MaskGroup<Label>{masks.raw<uint64_t>(), counts.raw<int32_t>(), labels.raw<Label>(), labels.count()});
   });
   exclusive_sum(on, offsets, counts);
 }
@@ -68,7 +69,8 @@ void SampleKernel::operator()(B on) const {
     const int64_t width = words(all.size(1));
     const auto move = [&]<bool Picks>() {
       move_rows<T>(on, all.size(0), width,
-                   SampleRow<T, Picks>{all.raw<T>(), selected.raw<T>(), selection.masks.raw<uint64_t>(), selection.offsets.raw<int64_t>(), width, selected.size(0)});
+                   SampleRow<T, Picks>{all.raw<T>(), selected.raw<T>(), selection.masks.raw<uint64_t>(),
+                                       selection.offsets.raw<int64_t>(), width, selected.size(0)});
     };
     direction == Pick ? move.template operator()<true>() : move.template operator()<false>();
   });

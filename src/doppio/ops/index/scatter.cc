@@ -9,7 +9,8 @@ namespace {
 
 /// The shape of one of the rows in `values`, which start with the indices' axes.
 Dims row_shape(const View& indices, const View& values) {
-  require(values.rank() >= indices.rank() && values.shape().first(indices.rank()) == indices.shape(), "the values must start with the indices' shape");
+  require(values.rank() >= indices.rank() && values.shape().first(indices.rank()) == indices.shape(),
+          "the values must start with the indices' shape");
   return values.shape().from(indices.rank());
 }
 
@@ -36,7 +37,8 @@ struct SparseToDense {
     const bool narrow = item_size(y.dtype()) == 2;
     const View sums = narrow ? ctx.scratch(y.shape(), DType::Float32) : y;
     ctx.fill(sums, 0);
-    ctx.launch(ScatterAddKernel{as_shape(sums, matrix_shape(y, 1)), ctx.reading(indices.to(y.device())), ctx.reading(values.to(sums.dtype())), ctx.fault()});
+    ctx.launch(ScatterAddKernel{as_shape(sums, matrix_shape(y, 1)), ctx.reading(indices.to(y.device())),
+                                ctx.reading(values.to(sums.dtype())), ctx.fault()});
     if (narrow) ctx.copy(y, sums);
   }
   static void gradient(Gradient& g) { g.emit("Gather", {g.dy(0), g.x(0)}, {g.dx(1)}, {}); }
@@ -46,12 +48,19 @@ struct FlattenSparse {
   static constexpr auto doc = "A sparse gradient with its indices as one int64 list, and one row of values for each.";
 
   static void describe(Schema& s) {
-    s.input("indices").of(Indices{}).input("values").output("flat_indices").of(Types<int64_t>{}).output("flat_values").view();
+    s.input("indices")
+        .of(Indices{})
+        .input("values")
+        .output("flat_indices")
+        .of(Types<int64_t>{})
+        .output("flat_values")
+        .view();
   }
   static std::array<TensorType, 2> infer(const Tensor& indices, const Tensor& values) {
     return {{{DType::Int64, {indices.count()}}, {values.dtype(), Dims{indices.count()} + row_shape(indices, values)}}};
   }
-  static void run(Context& ctx, const Tensor& indices, const Tensor& values, Tensor& flat_indices, Tensor& flat_values) {
+  static void run(Context& ctx, const Tensor& indices, const Tensor& values, Tensor& flat_indices,
+                  Tensor& flat_values) {
     ctx.copy(flat_indices, as_shape(indices, flat_indices.shape()));
     flat_values = values.reshape(infer(indices, values)[1].shape);
   }

@@ -24,7 +24,8 @@ struct Padding {
 
   /// The types of the data and its lengths, with the padding added (1) or removed (-1).
   std::array<TensorType, 2> repadded(const View& data, const View* lengths, int64_t sign) const {
-    require(data.rank() >= 1 && (lengths == nullptr || lengths->rank() == 1), "the data needs rows, and the lengths must be a vector");
+    require(data.rank() >= 1 && (lengths == nullptr || lengths->rank() == 1),
+            "the data needs rows, and the lengths must be a vector");
     const int64_t count = lengths != nullptr ? lengths->count() : 1;
     const int64_t rows = checked_add(data.size(0), sign * checked_mul(count, before + after));
     require(count > 0 || data.size(0) == 0, "there are {} rows, but no lengths", data.size(0));
@@ -36,16 +37,19 @@ struct Padding {
   PaddedSegments segments_of(Context& ctx, const View& data, const View* lengths, bool is_padded) const {
     const View given = lengths != nullptr ? *lengths : ctx.scratch({1}, DType::Int64);
     if (lengths == nullptr) ctx.fill(given, data.size(0));
-    const PaddedSegments segments{given, ctx.scratch({given.count() + 1}, DType::Int64), data.size(0), before, after, is_padded, ctx.fault()};
+    const PaddedSegments segments{
+        given, ctx.scratch({given.count() + 1}, DType::Int64), data.size(0), before, after, is_padded, ctx.fault()};
     ctx.launch(segments);
     return segments;
   }
 
-  void repad(Context& ctx, const View& data, const View* lengths, int64_t sign, const View& start_pad, const View& end_pad, const View& y, const View* new_lengths) const {
+  void repad(Context& ctx, const View& data, const View* lengths, int64_t sign, const View& start_pad,
+             const View& end_pad, const View& y, const View* new_lengths) const {
     const PaddedSegments segments = segments_of(ctx, data, lengths, sign < 0);
     if (y.count() > 0) ctx.launch(RepadKernel{as_rows(y), as_rows(data), start_pad, end_pad, segments});
     if (new_lengths == nullptr) return;
-    lengths != nullptr ? ctx.launch(AddToLengths{*new_lengths, *lengths, sign * (before + after)}) : ctx.fill(*new_lengths, y.size(0));
+    lengths != nullptr ? ctx.launch(AddToLengths{*new_lengths, *lengths, sign * (before + after)})
+                       : ctx.fill(*new_lengths, y.size(0));
   }
 
   /// The gradient of the output and, if there are lengths, those of the output.
@@ -66,15 +70,25 @@ struct AddPadding : Padding {
       "The pads are one row each: zeros if absent, and the same at both ends if only one is given.";
 
   void describe(Schema& s) {
-    describe_padding(s).input("start_pad").optional().input("end_pad").optional().output("Y").output("new_lengths").optional().of(Indices{});
+    describe_padding(s)
+        .input("start_pad")
+        .optional()
+        .input("end_pad")
+        .optional()
+        .output("Y")
+        .output("new_lengths")
+        .optional()
+        .of(Indices{});
   }
   std::array<TensorType, 2> infer(const Tensor& data, const Tensor* lengths, Inputs pads) const {
     const std::array<TensorType, 2> types = repadded(data, lengths, 1);
-    for (const Tensor* pad : pads) require(pad->count() == as_rows(data).size(1), "a pad must be one row, of {}", data.shape().from(1));
+    for (const Tensor* pad : pads)
+      require(pad->count() == as_rows(data).size(1), "a pad must be one row, of {}", data.shape().from(1));
     return types;
   }
   void run(Context& ctx, const Tensor& data, const Tensor* lengths, Inputs pads, Tensor& y, Tensor* new_lengths) const {
-    repad(ctx, data, lengths, 1, pads.empty() ? Tensor() : *pads[0], pads.empty() ? Tensor() : *pads.back(), y, new_lengths);
+    repad(ctx, data, lengths, 1, pads.empty() ? Tensor() : *pads[0], pads.empty() ? Tensor() : *pads.back(), y,
+          new_lengths);
   }
   void gradient(Gradient& g) const {
     const Gradient::Names padded = output_gradient(g, 1);
@@ -90,7 +104,9 @@ struct RemovePadding : Padding {
   static constexpr auto doc = "Drops rows from the start and the end of each segment of the data.";
 
   void describe(Schema& s) { describe_padding(s).output("Y").output("new_lengths").optional().of(Indices{}); }
-  std::array<TensorType, 2> infer(const Tensor& data, const Tensor* lengths) const { return repadded(data, lengths, -1); }
+  std::array<TensorType, 2> infer(const Tensor& data, const Tensor* lengths) const {
+    return repadded(data, lengths, -1);
+  }
   void run(Context& ctx, const Tensor& data, const Tensor* lengths, Tensor& y, Tensor* new_lengths) const {
     repad(ctx, data, lengths, -1, {}, {}, y, new_lengths);
   }
@@ -98,7 +114,8 @@ struct RemovePadding : Padding {
 };
 
 struct GatherPadding : Padding {
-  static constexpr auto doc = "The sum of the rows that pad the segments' starts, and that of their ends. A single output has both.";
+  static constexpr auto doc =
+      "The sum of the rows that pad the segments' starts, and that of their ends. A single output has both.";
 
   void describe(Schema& s) { describe_padding(s.takes(Numbers{})).output("start_sum").output("end_sum").optional(); }
   std::array<TensorType, 2> infer(const Tensor& data, const Tensor* lengths) const {

@@ -12,7 +12,11 @@ namespace {
 /// Segment s is rows [offsets[s], offsets[s + 1]).
 struct Bounds {
   explicit Bounds(const PaddedSegments& from)
-      : offsets(from.offsets.raw<int64_t>()), rows(from.rows), before(from.before), after(from.after), shortest(from.is_padded ? before + after : 0) {}
+      : offsets(from.offsets.raw<int64_t>()),
+        rows(from.rows),
+        before(from.before),
+        after(from.after),
+        shortest(from.is_padded ? before + after : 0) {}
 
   DOPPIO_HD bool is_valid(int64_t s) const {
     return offsets[s] >= 0 && offsets[s] <= rows && offsets[s + 1] <= rows && offsets[s + 1] >= offsets[s] + shortest;
@@ -31,7 +35,8 @@ struct CheckLength {
   DOPPIO_HD void operator()(int64_t s) const {
     if (lengths[s] < 0 || lengths[s] > bounds.rows) return fault->report(Fault::Length, lengths[s], bounds.rows);
     if (lengths[s] < bounds.shortest) fault->report(Fault::ShorterThanPadding, lengths[s], bounds.shortest);
-    if (s == 0 && bounds.offsets[segments] != bounds.rows) fault->report(Fault::LengthsTotal, bounds.offsets[segments], bounds.rows);
+    if (s == 0 && bounds.offsets[segments] != bounds.rows)
+      fault->report(Fault::LengthsTotal, bounds.offsets[segments], bounds.rows);
   }
 };
 
@@ -46,7 +51,8 @@ struct RepadSegment {
 
   template <class Team>
   DOPPIO_HD void pad(Team team, T* to, const T* row, int64_t rows) const {
-    for (int64_t r = 0; r < rows; ++r) team.each(width, [&](int64_t i) { to[r * width + i] = row != nullptr ? row[i] : T{}; });
+    for (int64_t r = 0; r < rows; ++r)
+      team.each(width, [&](int64_t i) { to[r * width + i] = row != nullptr ? row[i] : T{}; });
   }
 
   template <class Team>
@@ -69,6 +75,28 @@ struct RepadSegment {
   }
 };
 
+/// One row of the output. Its segment is searched for, which long rows pay for, and all threads get equal work.
+template <class T>
+struct RepadRow {
+  RepadSegment<T> of;
+  int64_t segments;
+
+  DOPPIO_HD RowMove<T> operator()(int64_t row) const {
+    const Bounds& bounds = of.bounds;
+    const int64_t growth = (bounds.before + bounds.after) * (of.removes ? -1 : 1);
+    int64_t s = 0;  // the last segment that starts at or before the row
+    for (int64_t left = segments; left > 1; left -= left / 2) {
+      if (const int64_t middle = s + left / 2; bounds.offsets[middle] <= row - middle * growth) s = middle;
+    }
+    T* to = of.y + row * of.width;
+    if (!bounds.is_valid(s)) return {to, of.x, 0, 0};
+    const int64_t from = row - s * growth + (of.removes ? bounds.before : -bounds.before);
+    if (from >= bounds.offsets[s] && from < bounds.offsets[s + 1]) return {to, of.x + from * of.width, 0, of.width};
+    const T* pad = from < bounds.offsets[s] ? of.start_pad : of.end_pad;
+    return {to, pad, 0, pad != nullptr ? of.width : 0};
+  }
+};
+
 template <class T>
 struct PaddingRow {
   T* y;
@@ -88,7 +116,9 @@ struct PaddingRow {
 struct Offset {
   int64_t amount;
   template <class T>
-  DOPPIO_HD T operator()(T length) const { return Plus{}(length, static_cast<T>(amount)); }
+  DOPPIO_HD T operator()(T length) const {
+    return Plus{}(length, static_cast<T>(amount));
+  }
 };
 
 }  // namespace
@@ -102,14 +132,18 @@ template void PaddedSegments::operator()(Backend) const;
 
 template <class B>
 void RepadKernel::operator()(B on) const {
-  constexpr int64_t kWordsPerTeam = 4096;
-  constexpr int64_t kWordsPerMember = 4;
+  constexpr int64_t kWordsPerTeam = 1024;
+  constexpr int64_t kWordsPerMember = 8;
+  constexpr int64_t kLongRow = 128;
   dispatch_rows<B>({&y, &x, &start_pad, &end_pad}, {y.size(1)}, [&]<class T>(const auto& words) {
     const int64_t count = segments.lengths.count();
     const int64_t average = words(y.count()) / count;
     const int64_t parts = average / kWordsPerTeam + 1;
-    for_each_row(on, count * parts, average / parts / kWordsPerMember + 1,
-                 RepadSegment<T>{y.raw<T>(), x.raw<T>(), start_pad.raw<T>(), end_pad.raw<T>(), Bounds(segments), segments.is_padded, words(y.size(1)), parts, y.size(0)});
+    const RepadSegment<T> repad{y.raw<T>(),       x.raw<T>(),         start_pad.raw<T>(), end_pad.raw<T>(),
+                                Bounds(segments), segments.is_padded, words(y.size(1)),   parts,
+                                y.size(0)};
+    if (repad.width >= kLongRow) return move_rows<T>(on, y.size(0), repad.width, RepadRow<T>{repad, count});
+    for_each_row(on, count * parts, average / parts / kWordsPerMember + 1, repad);
   });
 }
 template void RepadKernel::operator()(Backend) const;
@@ -118,7 +152,8 @@ template <class B>
 void GatherPadsKernel::operator()(B on) const {
   dispatch_rows<B>({&y, &x}, {x.size(1)}, [&]<class T>(const auto& words) {
     const int64_t width = words(x.size(1));
-    move_rows<T>(on, segments.lengths.count() * count, width, PaddingRow<T>{y.raw<T>(), x.raw<T>(), Bounds(segments), width, first, count});
+    move_rows<T>(on, segments.lengths.count() * count, width,
+                 PaddingRow<T>{y.raw<T>(), x.raw<T>(), Bounds(segments), width, first, count});
   });
 }
 template void GatherPadsKernel::operator()(Backend) const;

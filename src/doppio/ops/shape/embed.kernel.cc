@@ -15,7 +15,9 @@ struct EmbedRow {
   const T* x;
   int64_t width, start, count;
 
-  DOPPIO_HD RowMove<T> operator()(int64_t row) const { return {y + row * width, x + row * count, start, start + count}; }
+  DOPPIO_HD RowMove<T> operator()(int64_t row) const {
+    return {y + row * width, x + row * count, start, start + count};
+  }
 };
 
 }  // namespace
@@ -23,7 +25,8 @@ struct EmbedRow {
 template <class B>
 void EmbedColumns::operator()(B on) const {
   dispatch_rows<B>({&y, &x}, {y.size(1), x.size(1), start}, [&]<class T>(const auto& words) {
-    move_rows<T>(on, y.size(0), words(y.size(1)), EmbedRow<T>{y.raw<T>(), x.raw<T>(), words(y.size(1)), words(start), words(x.size(1))});
+    move_rows<T>(on, y.size(0), words(y.size(1)),
+                 EmbedRow<T>{y.raw<T>(), x.raw<T>(), words(y.size(1)), words(start), words(x.size(1))});
   });
 }
 template void EmbedColumns::operator()(Backend) const;

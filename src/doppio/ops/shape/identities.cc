@@ -37,7 +37,8 @@ struct Copy {
 
 template <bool ToHost>
 struct CopyAcross {
-  static constexpr auto doc = ToHost ? "A copy of the input, on the host." : "A copy of the input, on the operator's device.";
+  static constexpr auto doc =
+      ToHost ? "A copy of the input, on the host." : "A copy of the input, on the operator's device.";
 
   static void describe(Schema& s) {
     s.input("X").unmoved().output("Y");
@@ -45,18 +46,30 @@ struct CopyAcross {
   }
   static TensorType infer(const Tensor& x) { return {x.dtype(), x.shape()}; }
   static void run(const Tensor& x, Tensor& y) { copy(y, x); }
-  static void gradient(Gradient& g) { g.emit(ToHost ? "CopyFromCPUInput" : "EnsureCPUOutput", {g.dy(0)}, {g.dx(0)}, {}); }
+  static void gradient(Gradient& g) {
+    g.emit(ToHost ? "CopyFromCPUInput" : "EnsureCPUOutput", {g.dy(0)}, {g.dx(0)}, {});
+  }
 };
 
 struct Cast {
-  static constexpr auto doc = "Converts the elements, as every copy does. Numbers become strings with up to six significant digits, on the host.";
+  static constexpr auto doc =
+      "Converts the elements, as every copy does. Numbers become strings with up to six significant digits, on the "
+      "host.";
   DTypeAttribute to;
   DTypeAttribute from;
 
   void describe(Schema& s) {
     s.attribute("to", to, "the output's dtype, unless `like` is given");
     s.attribute("from_type", from, "not needed");
-    s.takes(PlainTypes{}).input("X").strided().input("like").optional().unmoved().of(PlainTypes{}).output("Y").of(DTypeSet(to.value));
+    s.takes(PlainTypes{})
+        .input("X")
+        .strided()
+        .input("like")
+        .optional()
+        .unmoved()
+        .of(PlainTypes{})
+        .output("Y")
+        .of(DTypeSet(to.value));
     s.host_only(to.value == DType::String);
   }
   TensorType infer(const Tensor& x, const Tensor* like) const {

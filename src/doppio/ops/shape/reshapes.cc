@@ -1,6 +1,5 @@
 // Operators that change only a shape, or read one.
 #include <array>
-#include <set>
 
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
@@ -43,7 +42,7 @@ template <class Op>
 struct Reshaping : Op {
   void describe(Schema& s) { Op::describe(s.input("X").output("Y").view()); }
   TensorType infer(const Tensor& x) const { return {x.dtype(), this->shape_for(x)}; }
-  void run(const Tensor& x, Tensor& y) const { y = x.reshape(this->shape_for(x)); }
+  void run(const Tensor& x, Tensor& y) const { y = {as_shape(x, this->shape_for(x)), x.shared_storage()}; }
   static void gradient(Gradient& g) { reshape_gradient(g); }
 };
 
@@ -67,14 +66,22 @@ struct Flatten {
   Dims shape_for(const View& x) const { return matrix_shape(x, split_point(x, axis)); }
 };
 
+void sort_unique(std::vector<int64_t>& values) {
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+}
+
 struct ExpandDims {
   static constexpr auto doc = "Inserts axes of size 1.";
   std::vector<int64_t> dims;
 
-  void describe(Schema& s) { s.attribute("dims", dims, "their positions in the output").required().at_least(0); }
+  void describe(Schema& s) {
+    s.attribute("dims", dims, "their positions in the output").required().at_least(0);
+    sort_unique(dims);
+  }
   Dims shape_for(const View& x) const {
     Dims shape = x.shape();
-    for (const int64_t axis : std::set(dims.begin(), dims.end())) shape.insert(wrap_axis(axis, shape.size() + 1), 1);
+    for (const int64_t axis : dims) shape.insert(wrap_axis(axis, shape.size() + 1), 1);
     return shape;
   }
 };
@@ -83,10 +90,14 @@ struct Squeeze {
   static constexpr auto doc = "Removes axes of size 1.";
   std::vector<int64_t> dims;
 
-  void describe(Schema& s) { s.attribute("dims", dims, "their positions in the input").required().at_least(0); }
+  void describe(Schema& s) {
+    s.attribute("dims", dims, "their positions in the input").required().at_least(0);
+    sort_unique(dims);
+    std::ranges::reverse(dims);
+  }
   Dims shape_for(const View& x) const {
     Dims shape = x.shape();
-    for (const int64_t axis : std::set(dims.begin(), dims.end(), std::greater())) {
+    for (const int64_t axis : dims) {
       require(x.size(axis) == 1, "axis {} has size {}, not 1", axis, x.size(axis));
       shape.erase(x.axis(axis));
     }

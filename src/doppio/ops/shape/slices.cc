@@ -23,12 +23,14 @@ struct Slicing {
     const auto place = [&](int64_t index) { return std::min(index < 0 ? size + 1 + index : index, size); };
     const int64_t start = place(starts[axis]);
     const int64_t end = place(ends[axis]);
-    require(start >= 0 && end >= start, "{} to {} is no range of axis {}, of size {}", starts[axis], ends[axis], axis, size);
+    require(start >= 0 && end >= start, "{} to {} is no range of axis {}, of size {}", starts[axis], ends[axis], axis,
+            size);
     return {start, end};
   }
 
   View part_of(View x) const {
-    require(starts.size() == ends.size() && std::ssize(starts) <= x.rank(), "there are {} starts and {} ends for rank {}", starts.size(), ends.size(), x.rank());
+    require(starts.size() == ends.size() && std::ssize(starts) <= x.rank(),
+            "there are {} starts and {} ends for rank {}", starts.size(), ends.size(), x.rank());
     for (int axis = 0; axis < std::ssize(starts); ++axis) {
       const auto [start, end] = range(x, axis);
       x = x.slice(axis, start, end - start);
@@ -75,8 +77,10 @@ struct SliceGradient : Slicing {
     constexpr int64_t kLongRow = 64 * kKiB;
     int cut = 0;
     while (cut < dx.rank() && dy.shape()[cut] == dx.shape()[cut]) ++cut;
-    if (cut < dx.rank() && dy.shape().from(cut + 1) == dx.shape().from(cut + 1) && matrix_shape(dx, cut)[1] * item_size(dx.dtype()) < kLongRow) {
-      return ctx.launch(EmbedColumns{as_shape(dx, matrix_shape(dx, cut)), as_shape(dy, matrix_shape(dy, cut)), range(dx, cut).first * dx.strides()[cut]});
+    if (cut < dx.rank() && dy.shape().from(cut + 1) == dx.shape().from(cut + 1) &&
+        matrix_shape(dx, cut)[1] * item_size(dx.dtype()) < kLongRow) {
+      return ctx.launch(EmbedColumns{as_shape(dx, matrix_shape(dx, cut)), as_shape(dy, matrix_shape(dy, cut)),
+                                     range(dx, cut).first * dx.strides()[cut]});
     }
     View inside = dx;
     for (int axis = cut; axis < dx.rank(); ++axis) {

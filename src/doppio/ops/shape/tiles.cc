@@ -12,7 +12,8 @@ struct Tiling {
   void describe_tiling(Schema& s, int64_t fewest) {
     s.attribute("tiles", tiles, "the number of copies").at_least(fewest).or_input();
     s.attribute("axis", axis, "the axis to repeat").or_input();
-    require((s.has({"tiles"}) || s.input_count() > 1) && (s.has({"axis"}) || s.input_count() > 2), "tiles and axis must each be an attribute or an input");
+    require((s.has({"tiles"}) || s.input_count() > 1) && (s.has({"axis"}) || s.input_count() > 2),
+            "tiles and axis must each be an attribute or an input");
   }
 };
 
@@ -20,7 +21,9 @@ struct Tile : Tiling {
   static constexpr auto doc = "Repeats the input `tiles` times along `axis`.";
 
   void describe(Schema& s) { describe_tiling(s.input("X").strided().output("Y"), 0); }
-  TensorType infer(const Tensor& x) const { return {x.dtype(), x.shape().with(x.axis(axis), checked_mul(x.size(axis), tiles))}; }
+  TensorType infer(const Tensor& x) const {
+    return {x.dtype(), x.shape().with(x.axis(axis), checked_mul(x.size(axis), tiles))};
+  }
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
     const int a = x.axis(axis);
     if (y.count() > 0) ctx.copy(y.View::unflatten(a, {tiles, x.size(a)}), x.View::unsqueeze(a));  // broadcasts

@@ -12,7 +12,8 @@ namespace {
 TensorType appended_type(const View& a, const View& b) {
   require(a.rank() >= 1 && b.rank() >= 1, "cannot append {} to {}: both need rows", b, a);
   if (a.size(0) == 0) return {b.dtype(), b.shape()};
-  require(a.dtype() == b.dtype() && a.shape().from(1) == b.shape().from(1), "cannot append {} to {}: their rows differ", b, a);
+  require(a.dtype() == b.dtype() && a.shape().from(1) == b.shape().from(1), "cannot append {} to {}: their rows differ",
+          b, a);
   return {a.dtype(), a.shape().with(0, checked_add(a.size(0), b.size(0)))};
 }
 
@@ -28,13 +29,18 @@ Tensor appended(const Tensor& a, const Tensor& b, Device device) {
 struct Append {
   static constexpr auto doc = "The rows of A, then those of B. An A with no rows takes B's dtype and shape.";
 
-  static void describe(Schema& s) { s.effect().input("A").unmoved().of(AllTypes{}).input("B").unmoved().output("A").view(); }
+  static void describe(Schema& s) {
+    s.effect().input("A").unmoved().of(AllTypes{}).input("B").unmoved().output("A").view();
+  }
   static TensorType infer(const Tensor& a, const Tensor& b) { return appended_type(a, b); }
-  static void run(const Target& target, const Tensor& a, const Tensor& b, Tensor& y) { y = appended(a, b, target.device); }
+  static void run(const Target& target, const Tensor& a, const Tensor& b, Tensor& y) {
+    y = appended(a, b, target.device);
+  }
 };
 
 struct AtomicAppend {
-  static constexpr auto doc = "Under the mutex, appends each B to its A: all of them, or none. The inputs are all the As, then all the Bs.";
+  static constexpr auto doc =
+      "Under the mutex, appends each B to its A: all of them, or none. The inputs are all the As, then all the Bs.";
 
   static void describe(Schema& s) {
     s.effect().input("mutex").locks().input("As_then_Bs").repeated().unmoved().of(AllTypes{});
@@ -43,16 +49,19 @@ struct AtomicAppend {
   }
   static std::vector<TensorType> infer(const Tensor&, Inputs tensors) {
     std::vector<TensorType> types;
-    for (size_t i = 0, pairs = tensors.size() / 2; i < pairs; ++i) types.push_back(appended_type(*tensors[i], *tensors[pairs + i]));
+    for (size_t i = 0, pairs = tensors.size() / 2; i < pairs; ++i)
+      types.push_back(appended_type(*tensors[i], *tensors[pairs + i]));
     return types;
   }
   static void run(const Target& target, const Tensor&, Inputs tensors, Outputs results) {
-    for (size_t i = 0; i < results.size(); ++i) results[i] = appended(*tensors[i], *tensors[results.size() + i], target.device);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = appended(*tensors[i], *tensors[results.size() + i], target.device);
   }
 };
 
 struct TTPad {
-  static constexpr auto doc = "Adds rows of zeros to a matrix, up to a multiple of `scale`, and gives the rows that it had.";
+  static constexpr auto doc =
+      "Adds rows of zeros to a matrix, up to a multiple of `scale`, and gives the rows that it had.";
   int64_t scale = 1;
 
   void describe(Schema& s) {
@@ -81,7 +90,9 @@ struct TTPadGradient {
     s.attribute("original_rows", rows, "the rows to keep").at_least(0).or_input();
     require(s.input_count() == 2 || s.has({"original_rows"}), "original_rows must be an attribute or an input");
   }
-  TensorType infer(const Tensor& dy) const { return {dy.dtype(), dy.View::slice(0, 0, std::min(rows, dy.size(0))).shape()}; }
+  TensorType infer(const Tensor& dy) const {
+    return {dy.dtype(), dy.View::slice(0, 0, std::min(rows, dy.size(0))).shape()};
+  }
   void run(const Tensor& dy, Tensor& dx) const { dx = dy.slice(0, 0, std::min(rows, dy.size(0))); }
 };
 

@@ -25,7 +25,9 @@ int64_t rows_of(const View& buffer) { return buffer.rank() == 0 ? 0 : buffer.siz
 struct Collecting {
   int64_t limit = 0;
 
-  void describe_limit(Schema& s) { s.effect().attribute("num_to_collect", limit, "the most rows to keep").required().at_least(1); }
+  void describe_limit(Schema& s) {
+    s.effect().attribute("num_to_collect", limit, "the most rows to keep").required().at_least(1);
+  }
 
   TensorType buffer_type(const View& buffer, const View& data, int64_t added) const {
     require(data.rank() >= 1 && buffer.rank() >= 1, "the buffer and the data need rows");
@@ -55,18 +57,36 @@ struct LastNWindowCollector : Collecting {
 
   void describe(Schema& s) {
     describe_limit(s);
-    s.input("buffer").of(AllTypes{}).input("next").on_host().of(Indices{}).input("data").input("mutex").optional().locks();
+    s.input("buffer")
+        .of(AllTypes{})
+        .input("next")
+        .on_host()
+        .of(Indices{})
+        .input("data")
+        .input("mutex")
+        .optional()
+        .locks();
     s.input("visited").optional().on_host().of(Indices{});
-    s.output("buffer").view().in_place().output("next").on_host().output("visited").optional(s.input_count() < 5).on_host();
+    s.output("buffer")
+        .view()
+        .in_place()
+        .output("next")
+        .on_host()
+        .output("visited")
+        .optional(s.input_count() < 5)
+        .on_host();
     require(s.output_count() < 3 || s.input_count() == 5, "the output `visited` needs that input");
   }
-  std::array<TensorType, 3> infer(const Tensor& buffer, const Tensor& next, const Tensor& data, const Tensor*, const Tensor* visited) const {
+  std::array<TensorType, 3> infer(const Tensor& buffer, const Tensor& next, const Tensor& data, const Tensor*,
+                                  const Tensor* visited) const {
     const TensorType type = buffer_type(buffer, data, rows_of(data));
     const int64_t rows = rows_of(buffer);
-    require(rows == 0 || (rows < limit ? counter(next) == rows : counter(next) < limit), "{} is not the next place in a ring of {} rows", counter(next), rows);
+    require(rows == 0 || (rows < limit ? counter(next) == rows : counter(next) < limit),
+            "{} is not the next place in a ring of {} rows", counter(next), rows);
     return {type, TensorType::like(next), TensorType::like(visited != nullptr ? *visited : next)};
   }
-  void run(Context& ctx, const Tensor& buffer, const Tensor& next, const Tensor& data, const Tensor*, const Tensor* visited, Tensor& kept, Tensor& new_next, Tensor* new_visited) const {
+  void run(Context& ctx, const Tensor& buffer, const Tensor& next, const Tensor& data, const Tensor*,
+           const Tensor* visited, Tensor& kept, Tensor& new_next, Tensor* new_visited) const {
     const bool fresh = rows_of(buffer) == 0;
     const int64_t count = std::min(rows_of(data), limit);
     const int64_t start = fresh || rows_of(data) > limit ? 0 : counter(next);
@@ -100,12 +120,15 @@ struct ReservoirSampling : Collecting {
     s.output("id_to_pos").optional(no_ids).object().output("pos_to_id").optional(no_ids).view().on_host();
   }
 
-  std::array<TensorType, 4> infer(const Tensor& reservoir, const Tensor& visited, const Tensor& data, const Tensor*, const Tensor* ids, const Tensor*, const Tensor* owners) const {
+  std::array<TensorType, 4> infer(const Tensor& reservoir, const Tensor& visited, const Tensor& data, const Tensor*,
+                                  const Tensor* ids, const Tensor*, const Tensor* owners) const {
     const TensorType type = buffer_type(reservoir, data, rows_of(data));
     const int64_t rows = rows_of(reservoir);
-    require(rows == 0 || counter(visited) >= rows, "the reservoir has {} rows, but only {} were visited", rows, counter(visited));
+    require(rows == 0 || counter(visited) >= rows, "the reservoir has {} rows, but only {} were visited", rows,
+            counter(visited));
     require(ids == nullptr || ids->shape() == Dims{rows_of(data)}, "there must be one id for each row");
-    require(ids == nullptr || rows == 0 || (owners->dtype() == DType::Int64 && owners->shape() == Dims{rows}), "pos_to_id must have one int64 for each row of the reservoir");
+    require(ids == nullptr || rows == 0 || (owners->dtype() == DType::Int64 && owners->shape() == Dims{rows}),
+            "pos_to_id must have one int64 for each row of the reservoir");
     return {type, TensorType::like(visited), {}, {DType::Int64, {type.shape[0]}}};
   }
 
@@ -116,10 +139,12 @@ struct ReservoirSampling : Collecting {
     std::map<int64_t, int64_t> row_by_place;
   };
 
-  Draw draw(kernels::Random random, Draw state, int64_t count, const std::vector<int64_t>& ids, const IntegerMap* held) const {
+  Draw draw(kernels::Random random, Draw state, int64_t count, const std::vector<int64_t>& ids,
+            const IntegerMap* held) const {
     std::unordered_set<int64_t> in_batch;
     for (int64_t row = 0; row < count; ++row) {
-      if (!ids.empty() && (!in_batch.insert(ids[row]).second || (held != nullptr && held->contains(ids[row])))) continue;
+      if (!ids.empty() && (!in_batch.insert(ids[row]).second || (held != nullptr && held->contains(ids[row]))))
+        continue;
       state.visited = checked_add(state.visited, 1);
       const int64_t place = state.rows < limit ? state.rows++ : random.below(row, state.visited);
       if (place < limit) state.row_by_place[place] = row;
@@ -127,12 +152,14 @@ struct ReservoirSampling : Collecting {
     return state;
   }
 
-  void run(Context& ctx, const Tensor& reservoir, const Tensor& visited, const Tensor& data, const Tensor*, const Tensor* given_ids, const Tensor*, const Tensor* given_owners,
-           Tensor& kept, Tensor& new_visited, Tensor*, Tensor* new_owners) const {
+  void run(Context& ctx, const Tensor& reservoir, const Tensor& visited, const Tensor& data, const Tensor*,
+           const Tensor* given_ids, const Tensor*, const Tensor* given_owners, Tensor& kept, Tensor& new_visited,
+           Tensor*, Tensor* new_owners) const {
     const int64_t rows = rows_of(reservoir);
     IntegerMap* const places = given_ids != nullptr ? &ctx.input_blob(kMapInput).get<IntegerMap>() : nullptr;
     const std::vector<int64_t> ids = places != nullptr ? given_ids->to_vector<int64_t>() : std::vector<int64_t>();
-    const Draw result = draw(ctx.random(), {rows, rows == 0 ? 0 : counter(visited), {}}, rows_of(data), ids, rows == 0 ? nullptr : places);
+    const Draw result = draw(ctx.random(), {rows, rows == 0 ? 0 : counter(visited), {}}, rows_of(data), ids,
+                             rows == 0 ? nullptr : places);
 
     std::vector<int64_t> pairs;
     for (const auto& [place, row] : result.row_by_place) pairs.insert(pairs.end(), {place, row});

@@ -23,7 +23,8 @@ struct CreateMap {
   void describe(Schema& s) {
     s.not_inferable().output("map").object();
     s.attribute("key_dtype", keys, "int32 or int64").attribute("value_dtype", values, "int32 or int64");
-    for (const DType dtype : {keys.value, values.value}) require(DTypeSet(Indices{}).contains(dtype), "a map holds int32 or int64, not {}", dtype);
+    for (const DType dtype : {keys.value, values.value})
+      require(DTypeSet(Indices{}).contains(dtype), "a map holds int32 or int64, not {}", dtype);
   }
   static void run(Context& ctx) { ctx.output_blob(0).emplace<IntegerMap>(); }
 };
