@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import doppio as dp
 from caffe2_peer import Caffe2
-from numpy.typing import NDArray
 from operator_cases import Case, cases
 from operator_peers import spellings
 from timing import Work, duration, geometric_mean, race

@@ -351,6 +351,10 @@ EXAMPLES = {
             outputs=2,
         ),
         ex([floats(4, 2)], lambda x: x, padding_width=0),
+        *(
+            ex([counting(n), np.ones(n, np.int32)], lambda x, _: np.pad(x[:, None], [(0, 0), (1, 1)]).ravel(), (0, 1))
+            for n in (8192, 20000)
+        ),
         ex(
             [floats(9, 301), LENGTHS, floats(301), floats(301)],
             lambda *given: ref.add_padding(*given, 1, 2),

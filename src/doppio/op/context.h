@@ -35,11 +35,11 @@ class Context {
   Tensor scratch(const Dims& shape, DType dtype) { return scratch(shape, dtype, Dims::iota(shape.size())); }
   Tensor scratch(const Dims& shape, DType dtype, const Dims& order);
   /// These order the stream for work on a tensor that `run` made or grew itself, and keep it until `run` returns.
-  const Tensor& reading(const Tensor& tensor) {
+  Tensor reading(const Tensor& tensor) {
     access_->reads(scratch_.emplace_back(tensor));
     return tensor;
   }
-  const Tensor& writing(const Tensor& tensor) {
+  Tensor writing(const Tensor& tensor) {
     access_->writes(tensor);
     return tensor;
   }

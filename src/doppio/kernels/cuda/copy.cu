@@ -50,7 +50,7 @@ bool try_repeating(Cuda on, const Loop& loop) {
   dispatch_word(loop.widths[0], [&]<class T>() {
     loop.part(*repeating, 0, 1).split(int64_t{1} << 30, [&](const Loop& once) {
       const detail::Indexer<2> indexer(once, 1);
-      constexpr int kUnroll = sizeof(T) >= 8 ? 1 : 4;
+      constexpr int kUnroll = sizeof(T) >= 8 ? 2 : 8;
       start(on, {ceil_div(indexer.items, kBlockThreads * kUnroll)}, repeat_kernel<T, kUnroll>, indexer, repeats,
             stride);
     });

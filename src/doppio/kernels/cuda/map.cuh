@@ -63,7 +63,10 @@ struct MapShape {
   static constexpr int kOperands = sizeof...(In) + 1;
   /// Items per thread: enough loads in flight to hide the latency of memory.
   static constexpr size_t kLoadedBytes = Lanes * (sizeof(In) + ... + 0);
-  static constexpr int kUnroll = kLoadedBytes >= 32 ? 1 : kLoadedBytes >= 16 ? 2 : 4;
+  static constexpr int kUnroll = kLoadedBytes >= 32              ? 1
+                                 : kLoadedBytes >= 16            ? 2
+                                 : kLoadedBytes > 4 || Lanes > 1 ? 4
+                                                                 : 8;
 
   template <class F, size_t... I>
   __device__ static void run(const F& functor, const Indexer<kOperands>& indexer, std::index_sequence<I...>) {

@@ -60,7 +60,7 @@ void move_rows(Cuda on, int64_t rows, int64_t width, const F& plan) {
   constexpr int kWords = sizeof(T) >= 16 ? 4 : 8;
   if (width >= 16 * kWords) return detail::start_move_rows<T, 1, kWords, 32>(on, rows, width, plan);
   if (width == 3) return detail::start_move_rows<T, 2, 3, 1>(on, rows, width, plan);
-  detail::start_move_rows<T, 4, 1, 1>(on, rows, width, plan);
+  detail::start_move_rows<T, kWords, 1, 1>(on, rows, width, plan);
 }
 
 }  // namespace doppio::kernels

@@ -1,9 +1,11 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
 
+#include <cub/block/block_scan.cuh>
 #include <cub/device/device_scan.cuh>
 
 #include "doppio/device/memory.h"
+#include "doppio/kernels/cuda/grid.cuh"
 #include "doppio/kernels/index_list.h"
 #include "doppio/kernels/scan.h"
 
@@ -18,10 +20,33 @@ struct PaddedLength {
   __host__ __device__ int64_t operator()(int64_t i) const { return i < count ? lengths[i] : 0; }
 };
 
+constexpr int kItemsPerThread = 8;
+constexpr int kScanThreads = 1024;
+constexpr int64_t kItemsPerRound = kItemsPerThread * kScanThreads;
+
+__global__ void __launch_bounds__(kScanThreads) scan_in_one_block(int64_t* offsets, PaddedLength length) {
+  using Scan = cub::BlockScan<int64_t, kScanThreads>;
+  __shared__ Scan::TempStorage storage;
+  int64_t carried = 0;
+  for (int64_t round = 0; round <= length.count; round += kItemsPerRound) {
+    const int64_t first = round + threadIdx.x * kItemsPerThread;
+    int64_t items[kItemsPerThread];
+    for (int i = 0; i < kItemsPerThread; ++i) items[i] = length(first + i);
+    int64_t total = 0;
+    Scan(storage).ExclusiveSum(items, items, total);
+    for (int i = 0; i < kItemsPerThread && first + i <= length.count; ++i) offsets[first + i] = carried + items[i];
+    carried += total;
+    __syncthreads();
+  }
+}
+
 }  // namespace
 
 void exclusive_sum(Cuda on, const View& offsets, const View& lengths) {
   const PaddedLength length{IndexList(lengths), lengths.count()};
+  // The device-wide scan needs scratch memory and two launches, which cost more than a short scan itself.
+  if (length.count < 2 * kItemsPerRound)
+    return start(on, {1, kScanThreads}, scan_in_one_block, offsets.raw<int64_t>(), length);
   const auto input = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), length);
   size_t bytes = 0;
   const auto scan = [&](void* scratch) {
