@@ -44,7 +44,7 @@ struct Callable::State {
   Binding binding;
 };
 
-Callable::Callable(std::string type, size_t inputs, Arguments arguments, const CallOptions& options) {
+Callable::Callable(const std::string& type, size_t inputs, Arguments arguments, const CallOptions& options) {
   constexpr size_t kMaxOutputs = size_t{1} << 20;
   try {
     require(options.outputs.value_or(1) - 1 < kMaxOutputs, "outputs must be from 1 to {}", kMaxOutputs);

@@ -22,7 +22,7 @@ std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Ar
 class Callable {
  public:
   /// `options.device` must be set.
-  Callable(std::string type, size_t inputs, Arguments arguments, const CallOptions& options);
+  Callable(const std::string& type, size_t inputs, Arguments arguments, const CallOptions& options);
   ~Callable();
 
   std::vector<Blob> run(std::span<const Blob> inputs);

@@ -35,6 +35,8 @@ const Step& Session::add_with_bodies(const graph::Graph& graph, const graph::Nod
   Workspace& scope = scopes_.emplace_back();
   std::vector<std::pair<Blob*, const Blob*>> entering;
   std::vector<std::pair<Blob*, const Blob*>> leaving;
+  entering.reserve(node.inputs.size());
+  leaving.reserve(node.outputs.size());
   for (const graph::ValueId id : node.inputs) entering.emplace_back(&scope.create(graph.values[id].name), &blobs_[id]);
   for (const graph::ValueId id : node.outputs) leaving.emplace_back(&blobs_[id], &scope.create(graph.values[id].name));
   Binding named;
