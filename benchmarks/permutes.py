@@ -1,4 +1,4 @@
-"""Permutes and conversions within one device, into an existing array, beside PyTorch and NumPy."""
+"""Permutes and conversions within one device, beside PyTorch and NumPy."""
 
 import argparse
 from typing import Any
