@@ -84,13 +84,13 @@ Device default_device(std::string_view type, std::span<const Blob> inputs) {
   return type == "CopyCPUToGPU" ? Device::cuda() : Device::cpu();
 }
 
-std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments,
+std::vector<Tensor> call(const std::string& type, const std::vector<Tensor>& inputs, Arguments arguments,
                          const CallOptions& options) {
   const std::vector<Blob> blobs(inputs.begin(), inputs.end());
   CallOptions placed = options;
   if (!placed.device) placed.device = default_device(type, blobs);
   std::vector<Tensor> outputs;
-  for (const Blob& output : Callable(std::move(type), blobs.size(), std::move(arguments), placed).run(blobs))
+  for (const Blob& output : Callable(type, blobs.size(), std::move(arguments), placed).run(blobs))
     outputs.push_back(output.tensor());
   return outputs;
 }

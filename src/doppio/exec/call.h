@@ -14,7 +14,7 @@ struct CallOptions {
 };
 
 /// An argument that the operator does not read is an error.
-std::vector<Tensor> call(std::string type, const std::vector<Tensor>& inputs, Arguments arguments = {},
+std::vector<Tensor> call(const std::string& type, const std::vector<Tensor>& inputs, Arguments arguments = {},
                          const CallOptions& options = {});
 
 /// An operator that is built once and called many times, on inputs that may also be objects such as a mutex.
