@@ -47,17 +47,23 @@ doppio_library(doppio SHARED)
 add_library(doppio::doppio ALIAS doppio)
 doppio_add_layers(doppio dnn op formats ops graph exec)
 target_sources(doppio PRIVATE ${wire_source})
+# SSSE3, AVX2 and AVX-512 are enough. Each further target would lengthen the build.
+target_compile_definitions(doppio PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
 target_include_directories(doppio SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(doppio PUBLIC doppio_tensor
-  PRIVATE DNNL::dnnl protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::minizip)
+  PRIVATE DNNL::dnnl hwy::hwy protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::minizip)
 
 if(DOPPIO_CUDA)
   doppio_library(doppio_cudnn MODULE)
-  file(GLOB module_sources CONFIGURE_DEPENDS src/doppio/dnn/cuda/*.cc)
+  file(GLOB module_sources CONFIGURE_DEPENDS src/doppio/dnn/cuda/*.cc src/doppio/dnn/cuda/*.cu)
   target_sources(doppio_cudnn PRIVATE ${module_sources})
   target_include_directories(doppio_cudnn SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(doppio_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
-  target_link_libraries(doppio_cudnn PRIVATE doppio_tensor ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
+  # The module's own kernels need compute capability 8.0. Older GPUs use only the libraries.
+  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^7[0-9]" "80" OUTPUT_VARIABLE module_architectures)
+  list(REMOVE_DUPLICATES module_architectures)
+  set_target_properties(doppio_cudnn PROPERTIES CUDA_ARCHITECTURES "${module_architectures}")
+  target_link_libraries(doppio_cudnn PRIVATE doppio ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/doppio/cli/*.cc)

@@ -5,28 +5,42 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
 Work = Callable[[], object]
 
 
 def _sample(work: Work, seconds: float) -> list[float]:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < 2 or time.perf_counter() < deadline:
+    while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
     return times
 
 
-def race(contestants: Mapping[str, Work], seconds: float = 0.15, rounds: int = 2) -> dict[str, float]:
-    """The median wall time of each, after warming up. They take turns, so that drift meets them all."""
+def race(contestants: Mapping[str, Work], seconds: float = 0.15, rounds: int = 2, rest: float = 0) -> dict[str, float]:
+    """The median wall time of each, after warming up. They take turns, so that drift meets them all.
+
+    `rest` is a pause before each turn, in which the spinning threads of the last contestant go to sleep.
+    """
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, work in contestants.items():
-            work()
-            work()
+            if sum(times[name]) > 4 * seconds:
+                continue
+            time.sleep(rest)
+            for _ in range(2):
+                if _sample(work, 0)[0] > seconds:
+                    break
             times[name] += _sample(work, seconds / rounds)
     return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def relative_error(got: object, want: object) -> float:
+    ours, theirs = np.ravel(np.asarray(got)), np.ravel(np.asarray(want))
+    return float(np.abs(ours - theirs).max() / np.abs(theirs).max())
 
 
 def duration(seconds: float) -> str:

@@ -10,7 +10,7 @@ LAYERS = ["base", "device", "kernels", "tensor", "dnn", "op", "formats", "ops", 
 FRONT_ENDS = ["python", "cli"]
 LIBRARY_HOMES = {
     r"google/protobuf/|.*\.pb\.h": "formats/",
-    r"oneapi/": "dnn/cpu/",
+    r"oneapi/|hwy/": "dnn/cpu/",
     r"cudnn|cublas": "dnn/cuda/",
     r"cub/": "kernels/cuda/scan.cu",
     r"nanobind/": "python/",

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("DOPPIO_SIMULATED_GPUS", "2")
+os.environ.setdefault("DOPPIO_CACHE_DIR", os.devnull)  # so that the tests neither read nor leave tuning choices
 settings.register_profile(
     "doppio", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -176,6 +176,10 @@ EXAMPLES = {
     "Conv2D": conv((2, 16, 7, 7), (32, 16, 1, 1), strides=[2, 1]),
     "Conv3D": conv((2, 3, 4, 5, 6), (4, 3, 3, 1, 2), pads=[1, 0, 1, 1, 0, 0]),
     "MaxPool": pools(np.nanmax, 2) + legacy_pools(np.nanmax),
+    "AffineChannel": [
+        ex([floats(2, 3, 4, 5), floats(3), floats(3)], lambda x, a, b: x * a[:, None, None] + b[:, None, None]),
+        ex([floats(2, 4, 8), floats(8), floats(8)], lambda x, a, b: x * a + b, order="NHWC"),
+    ],
     "AveragePool": [
         *pools(np.nanmean, 2),
         *legacy_pools(np.nanmean),

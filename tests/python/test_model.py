@@ -185,8 +185,8 @@ def test_a_text_net_as_an_editor_saves_it(tmp_path):
 
 
 def test_host_operators_are_explained_and_strict_refuses_them(tmp_path):
-    files = save_nets(tmp_path, net(op("GivenTensorStringFill", "", "words", shape=[1], values=["a"])), INIT)
-    assert "host    GivenTensorStringFill" in dp.load(*files, device="cuda").explain()
+    files = save_nets(tmp_path, net(op("Cast", "data", "words", to="string")), INIT)
+    assert "host    Cast" in dp.load(*files, device="cuda").explain()
     with pytest.raises(dp.Error, match="strict mode"):
         dp.load(*files, device="cuda", strict=True)
 

@@ -13,15 +13,31 @@ struct NetOptions {
   std::vector<std::string> blobs;
 };
 
-struct RunOptions : NetOptions {
+struct InspectOptions : NetOptions {
+  bool dot = false;
+};
+
+struct ModelCommandOptions : NetOptions {
   std::vector<std::string> inputs;
-  std::string output;
   std::string precision = "fp32";
   bool strict = false;
+  bool plain = false;
+};
+
+struct RunOptions : ModelCommandOptions {
+  std::string output;
+};
+
+struct BenchOptions : ModelCommandOptions {
+  std::vector<std::string> shapes;
+  double seconds = 1;
+  size_t steps = 10;
+  std::string trace;
 };
 
 int run(const RunOptions& options);
-int inspect(const NetOptions& options);
+int bench(const BenchOptions& options);
+int inspect(const InspectOptions& options);
 int list_operators(const std::string& name);
 int list_devices();
 

@@ -18,6 +18,27 @@ void add_net_options(CLI::App& command, NetOptions& options) {
       ->allow_extra_args(false);
 }
 
+void add_model_options(CLI::App& command, ModelCommandOptions& options) {
+  add_net_options(command, options);
+  command.add_option("--input", options.inputs, "One array, or a file of named arrays; repeatable")
+      ->type_name("NAME=FILE.npy | FILE.npz")
+      ->allow_extra_args(false);
+  command.add_option("--precision", options.precision, "fp32, tf32, fp16 or bf16")->capture_default_str();
+  command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
+  command.add_flag("--no-optimize", options.plain, "Run the operators one by one, as the net has them");
+  command.add_option_function<int>("--threads", set_num_threads, "CPU threads; by default all that the process may use");
+}
+
+void add_bench_options(CLI::App& command, BenchOptions& options) {
+  add_model_options(command, options);
+  command.add_option("--shape", options.shapes, "Draw a random float32 input of this shape; repeatable")
+      ->type_name("[NAME=]1,3,224,224")
+      ->allow_extra_args(false);
+  command.add_option("--seconds", options.seconds, "How long to measure each latency")->capture_default_str()->check(CLI::Range(0.0, 3600.0));
+  command.add_option("--steps", options.steps, "How many of the slowest steps to list")->capture_default_str();
+  command.add_option("--trace", options.trace, "Where to save the steps' times, for Perfetto or Chrome")->type_name("FILE.json");
+}
+
 int dispatch_command(int argc, char** argv) {
   CLI::App app("Runs Caffe2 nets on CPUs and NVIDIA GPUs.", "doppio");
   app.set_version_flag("--version", kVersion);
@@ -25,20 +46,19 @@ int dispatch_command(int argc, char** argv) {
 
   RunOptions options;
   CLI::App& run_command = *app.add_subcommand("run", "Run a net, and summarise or save its outputs");
-  add_net_options(run_command, options);
-  run_command.add_option("--input", options.inputs, "One array, or a file of named arrays; repeatable")
-      ->type_name("NAME=FILE.npy | FILE.npz")
-      ->allow_extra_args(false);
+  add_model_options(run_command, options);
   run_command.add_option("--output", options.output, "Where to save the outputs, as .npz or .safetensors")
       ->type_name("FILE");
-  run_command.add_option("--precision", options.precision, "fp32 or tf32")->capture_default_str();
-  run_command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
-  run_command.add_option_function<int>("--threads", set_num_threads,
-                                       "CPU threads; by default all that the process may use");
 
+  BenchOptions bench_options;
+  CLI::App& bench_command = *app.add_subcommand("bench", "Measure a net's latency, and what each operator takes");
+  add_bench_options(bench_command, bench_options);
+
+  InspectOptions inspect_options;
   CLI::App& inspect_command =
       *app.add_subcommand("inspect", "Show a net's inputs, outputs, placement and unsupported operators");
-  add_net_options(inspect_command, options);
+  add_net_options(inspect_command, inspect_options);
+  inspect_command.add_flag("--dot", inspect_options.dot, "Print the graph for Graphviz instead");
 
   std::string name;
   CLI::App& ops_command = *app.add_subcommand("ops", "List the operators, or describe one");
@@ -47,7 +67,7 @@ int dispatch_command(int argc, char** argv) {
   app.add_subcommand("devices", "Show the hardware, and measure its copy rates");
 
   std::vector<std::string> plugins;
-  for (CLI::App* command : {&run_command, &inspect_command, &ops_command}) {
+  for (CLI::App* command : {&run_command, &bench_command, &inspect_command, &ops_command}) {
     command->add_option("--plugin", plugins, "A shared library of operators; repeatable")
         ->type_name("FILE")
         ->allow_extra_args(false);
@@ -56,7 +76,8 @@ int dispatch_command(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   for (const std::string& path : plugins) load_library(path);
   if (run_command) return run(options);
-  if (inspect_command) return inspect(options);
+  if (bench_command) return bench(bench_options);
+  if (inspect_command) return inspect(inspect_options);
   return ops_command ? list_operators(name) : list_devices();
 }
 

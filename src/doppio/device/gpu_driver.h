@@ -3,12 +3,23 @@
 #include <cstddef>
 
 #include "doppio/device/device.h"
+#include <memory>
+#include <span>
+#include <vector>
+#include "doppio/base/function_ref.h"
 
 namespace doppio {
 
 /// A cudaStream_t, or its simulated counterpart. Null is the device's default stream.
 using NativeStream = void*;
 using NativeEvent = void*;
+
+/// Captured work, which can be launched many times.
+class GpuGraph {
+ public:
+  virtual ~GpuGraph() = default;
+  virtual void launch(NativeStream stream) const = 0;
+};
 
 /// What doppio needs from a GPU runtime. No call changes the caller's current device.
 class GpuDriver {
@@ -37,6 +48,11 @@ class GpuDriver {
   virtual void make_wait(int device, NativeStream stream, NativeEvent event) = 0;
   virtual bool has_happened(NativeEvent event) = 0;
   virtual void wait(NativeEvent event) = 0;
+
+  /// Captures what `queue(part)` puts on the stream, for each part. `order` has the parts that each one follows.
+  /// Threads may share the stream: they capture one at a time.
+  virtual std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
+                                            FunctionRef<void(size_t)> queue) = 0;
 };
 
 /// Starts the runtime on first use. Fails if there is no GPU, or in a child forked after the start.

@@ -115,6 +115,7 @@ Block allocate_reclaiming(CachingAllocator& pool, int64_t bytes, Stream stream) 
 }
 
 Block allocate_on(Stream stream, int64_t bytes) {
+  stream.require_running();
   Block block = allocate_reclaiming(memory_of(stream.device()), bytes, stream);
   if (!stream.is_host() && gpus_are_simulated()) {
     sim::poison(stream.device().index, stream.native(), block.data, bytes);

@@ -9,6 +9,9 @@
 
 namespace doppio {
 
+/// Enough for every kernel and library, for parts of one allocation.
+inline constexpr int64_t kBufferAlignment = 256;
+
 /// A device's own memory. For the CPU that is pageable memory.
 CachingAllocator& memory_of(Device device);
 /// Host memory that GPUs can copy to and from on their own.
@@ -36,22 +39,5 @@ void set_pinned_limit(int64_t bytes);
 void release_after(Events uses, std::shared_ptr<void> owner);
 /// Lets go of the owners whose work has ended. It runs their destructors, so no lock may be held.
 void release_finished();
-
-/// Memory for the work that is queued on a stream while this lives.
-class Scratch {
- public:
-  Scratch(Stream stream, int64_t bytes)
-      : stream_(stream), pool_(memory_of(stream.device())), block_(allocate_on(stream, bytes)) {}
-  ~Scratch() { release_after_work(pool_, std::move(block_), stream_); }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  std::byte* data() const { return block_.data; }
-
- private:
-  Stream stream_;
-  CachingAllocator& pool_;
-  Block block_;
-};
 
 }  // namespace doppio

@@ -10,6 +10,7 @@
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/timeline.h"
+#include <optional>
 
 namespace doppio {
 namespace {
@@ -37,6 +38,7 @@ struct DeviceStreams {
   std::map<NativeStream, Timeline> others;
   std::vector<Timeline*> pool;
   size_t handed_out = 0;
+  std::optional<Timeline> recording;
 };
 
 std::array<std::atomic<DeviceStreams*>, kMaxGpus> streams_by_device;
@@ -117,6 +119,14 @@ Stream Stream::wrap(Device device, NativeStream native) {
   return Stream(&streams.others.try_emplace(native, device.index, native, Timeline::Kind::Borrowed).first->second);
 }
 
+Stream Stream::for_recording(Device device) {
+  DeviceStreams& streams = streams_of(device);
+  const std::scoped_lock lock(streams.mutex);
+  if (!streams.recording)
+    streams.recording.emplace(device.index, gpu_driver().create_stream(device.index), Timeline::Kind::Recording);
+  return Stream(&*streams.recording);
+}
+
 Stream Stream::make_current() const {
   if (is_host()) return {};
   Timeline* previous = std::exchange(current_streams[timeline_->device], timeline_);
@@ -124,17 +134,20 @@ Stream Stream::make_current() const {
 }
 
 bool Stream::is_borrowed() const { return !is_host() && timeline_->kind == Timeline::Kind::Borrowed; }
+bool Stream::is_recording() const { return !is_host() && timeline_->kind == Timeline::Kind::Recording; }
+void Stream::require_running() const { require(!is_recording(), "this work cannot be recorded"); }
 Device Stream::device() const { return is_host() ? Device::cpu() : Device::cuda(timeline_->device); }
 NativeStream Stream::native() const { return is_host() ? nullptr : timeline_->native; }
 Event Stream::mark() const { return is_host() ? Event() : Event(timeline_, timeline_->mark()); }
-Event Stream::record() const { return is_host() ? Event() : Event(timeline_, timeline_->record()); }
+Event Stream::record() const { require_running(); return is_host() ? Event() : Event(timeline_, timeline_->record()); }
 
 void Stream::wait(Event event) const {
   if (is_host()) return event.wait();
-  if (event.timeline_ != nullptr) event.timeline_->make_wait(*timeline_, event.sequence_);
+  if (event.timeline_ != nullptr && !is_recording()) event.timeline_->make_wait(*timeline_, event.sequence_);
 }
 
 void Stream::synchronize() const {
+  require_running();
   if (!is_host()) timeline_->synchronize();
 }
 

@@ -54,12 +54,17 @@ class Stream {
   /// Another library's stream. It must live while doppio puts work on it, but no longer.
   static Stream wrap(Device device, NativeStream native);
 
+  /// The stream on which a Recording is made.
+  static Stream for_recording(Device device);
   /// Makes this the thread's current stream on its device, and returns the one that was.
   Stream make_current() const;
 
   bool is_host() const { return timeline_ == nullptr; }
   /// Whether another library may destroy it.
   bool is_borrowed() const;
+  bool is_recording() const;
+  /// Fails if it is recording, for what cannot be part of a Recording.
+  void require_running() const;
   Device device() const;
   NativeStream native() const;
 

@@ -16,7 +16,8 @@ class Timeline {
   enum class Kind : uint8_t {
     Owned,
     Borrowed,    ///< may be destroyed at any time, so each point gets its driver event at once
-    WholeDevice  ///< not a stream: a point is reached by synchronising the device
+    Recording,  ///< runs nothing, so each of its points is reached already
+    WholeDevice ///< not a stream: a point is reached by synchronising the device
   };
 
   Timeline(int device, NativeStream native, Kind kind) : device(device), native(native), kind(kind) {}
@@ -25,7 +26,7 @@ class Timeline {
   NativeStream const native;
   const Kind kind;
 
-  uint64_t mark() { return kind == Kind::Borrowed ? record() : ++issued_; }
+  uint64_t mark() { return kind == Kind::Borrowed ? record() : kind == Kind::Recording ? 0 : ++issued_; }
   uint64_t record();
   uint64_t issued() const { return issued_; }
 

@@ -1,67 +1,86 @@
 #include "doppio/dnn/pool.kernel.h"
 
+#include "doppio/dnn/geometry.h"
+#include "doppio/dnn/problems.h"
 #include "doppio/kernels/primitives.h"
+#include "doppio/kernels/words.h"
+#include "doppio/base/integers.h"
 
 namespace doppio::dnn {
-
 using namespace kernels;
-
 namespace {
 
-struct PoolAxis {
-  int64_t in = 1, out = 1, kernel = 1, stride = 1, pad = 0;
-};
-
-/// One output of an image laid out as (outer, depth, height, width, inner), with the channels outer or inner.
-template <class T>
+/// A few neighbouring channels of one output pixel. A planar image is a batch of planes with one channel.
+template <class T, int Lanes, class Index>
 struct PoolWindow {
-  T* y;
-  const T* x;
+  using Channels = Packet<T, Lanes>;
+  Channels* y;
+  const Channels* x;
   Pooling kind;
-  int64_t inner;
-  PoolAxis axes[3];
+  Index packets, y_pitch, x_pitch;
+  Geometry<Index> geometry;
 
-  DOPPIO_HD void operator()(int64_t index) const {
-    int64_t rest = index / inner;
-    int64_t begin[3];
-    int64_t end[3];
-    int64_t count = 1;
+  DOPPIO_HD void operator()(int64_t item) const {
+    const Index packet = static_cast<Index>(item) % packets;
+    const Index pixel = static_cast<Index>(item) / packets;
+    Index image = pixel;
+    Index begin[3];
+    Index size[3];
     for (int i = 2; i >= 0; --i) {
-      const int64_t start = rest % axes[i].out * axes[i].stride - axes[i].pad;
-      rest /= axes[i].out;
-      begin[i] = std::max<int64_t>(start, 0);
-      end[i] = std::max(begin[i], std::min(start + axes[i].kernel, axes[i].in));
-      count *= kind == Pooling::AverageWithPadding ? axes[i].kernel : end[i] - begin[i];
+      const Slide<Index>& axis = geometry.axes[i];
+      const Index start = axis.source(image % axis.out, 0);
+      image /= axis.out;
+      begin[i] = std::max<Index>(start, 0);
+      size[i] = std::max<Index>(std::min(start + axis.kernel, axis.in) - begin[i], 0);
     }
     const bool is_max = kind == Pooling::Max;
-    Wide<T> result = is_max ? std::numeric_limits<Wide<T>>::lowest() : 0;
-    for (int64_t d = begin[0]; d < end[0]; ++d) {
-      for (int64_t h = begin[1]; h < end[1]; ++h) {
-        const T* row = x + ((rest * axes[0].in + d) * axes[1].in + h) * axes[2].in * inner + index % inner;
-        for (int64_t w = begin[2]; w < end[2]; ++w) {
-          const Wide<T> value = widen(row[w * inner]);
-          result = is_max ? Larger{}(result, value) : result + value;
+    Wide<T> results[Lanes];
+    for (Wide<T>& result : results) result = is_max ? std::numeric_limits<Wide<T>>::lowest() : 0;
+    // One loop over the window, so that several loads are in flight however short its rows are.
+    const Index count = size[0] * size[1] * size[2];
+    const Index row_gap = geometry.width().in - size[2];
+    const Index frame_gap = (geometry.height().in - size[1]) * geometry.width().in;
+    constexpr int kInFlight = 9;
+    Index at = geometry.pixel(image, begin[0], begin[1], begin[2]);
+    for (Index done = 0, h = 0, w = 0; done < count; done += kInFlight) {
+      Channels values[kInFlight] = {};
+      for (int i = 0; i < kInFlight; ++i) {
+        if (done + i < count) values[i] = x[at * x_pitch + packet];
+        ++at;
+        if (++w == size[2]) w = 0, at += row_gap, ++h;
+        if (h == size[1]) h = 0, at += frame_gap;
+      }
+      for (int i = 0; i < kInFlight; ++i) {
+        for (int lane = 0; lane < Lanes && done + i < count; ++lane) {
+          const Wide<T> value = widen(values[i].lanes[lane]);
+          results[lane] = is_max ? Larger{}(results[lane], value) : results[lane] + value;
         }
       }
     }
-    y[index] = convert<T>(is_max ? result : result / static_cast<Wide<T>>(count));
+    const auto divisor = static_cast<Wide<T>>(kind == Pooling::AverageWithPadding ? geometry.taps() : count);
+    Channels out;
+    for (int lane = 0; lane < Lanes; ++lane) out.lanes[lane] = convert<T>(is_max ? results[lane] : results[lane] / divisor);
+    y[pixel * y_pitch + packet] = out;
   }
 };
 
-/// A window that is a whole contiguous plane.
+/// A window that is a whole plane, whose pixels are `pitch` apart.
 template <class T>
 struct PoolPlane {
   T* y;
   const T* x;
   Pooling kind;
-  int64_t size;
+  int64_t size, channels, y_pitch, x_pitch;
 
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t plane) const {
-    const auto value = [&](int64_t i) { return widen(x[plane * size + i]); };
-    const Wide<T> result =
-        kind == Pooling::Max ? team.max(size, value) : team.sum(size, value) / static_cast<Wide<T>>(size);
-    team.once([&] { y[plane] = convert<T>(result); });
+    const T* first = x + plane / channels * size * x_pitch + plane % channels;
+    const auto reduce = [&](const auto& value) {
+      return kind == Pooling::Max ? team.max(size, value) : team.sum(size, value) / static_cast<Wide<T>>(size);
+    };
+    const Wide<T> result = x_pitch == 1 ? reduce([&](int64_t i) { return widen(first[i]); })
+                                        : reduce([&](int64_t i) { return widen(first[i * x_pitch]); });
+    team.once([&] { y[plane / channels * y_pitch + plane % channels] = convert<T>(result); });
   }
 };
 
@@ -69,18 +88,34 @@ struct PoolPlane {
 
 template <class B>
 void PoolKernel::operator()(B on) const {
-  const bool planar = x.is_contiguous() && y.is_contiguous();
-  const bool whole_plane = planar && window.kernel == x.shape().from(2) && y.shape().from(2).product() == 1 &&
+  constexpr int64_t kFillsAGpu = 16384;
+  const auto pixels_of = [&](const View& image) {
+    return planar ? Pixels{image.raw(), image.count(), 1, 1, 1} : *Pixels::of(image);
+  };
+  const Pixels in = pixels_of(x);
+  const Pixels out = pixels_of(y);
+  const bool whole_plane = window.kernel == x.shape().from(2) && y.shape().from(2).product() == 1 &&
                            window.pad_begin == Dims::filled(window.rank(), 0);
+  const int64_t width = item_size(x.dtype());
+  const int64_t word = common_word(
+      {address_of(in.data), address_of(out.data), in.pitch * width, out.pitch * width, in.channels * width});
+  const bool small = std::max({in.count * in.pitch, out.count * out.pitch, window.kernel.product()}) < INT32_MAX / 4 &&
+                     std::ranges::max(window.stride + window.pad_begin) < INT16_MAX;
+
   dispatch(Floats{}, x.dtype(), [&]<class T>() {
     const int64_t size = window.kernel.product();
-    if (whole_plane) return for_each_row(on, y.count(), size, PoolPlane<T>{y.raw<T>(), x.raw<T>(), kind, size});
-    PoolWindow<T> body{y.raw<T>(), x.raw<T>(), kind, planar ? 1 : x.size(1), {}};
-    for (int i = 0; i < window.rank(); ++i) {
-      body.axes[3 - window.rank() + i] = {x.size(i + 2), y.size(i + 2), window.kernel[i], window.stride[i],
-                                          window.pad_begin[i]};
+    if (whole_plane && (planar || y.count() < kFillsAGpu)) {
+      return for_each_row(on, y.count(), size,
+                          PoolPlane<T>{y.raw<T>(), x.raw<T>(), kind, size, in.channels, out.pitch, in.pitch});
     }
-    for_each(on, y.count(), body);
+    const auto slide = [&]<int Lanes, class Index>() {
+      const auto packets = [](int64_t elements) { return static_cast<Index>(elements / Lanes); };
+      for_each(on, y.count() / Lanes,
+               PoolWindow<T, Lanes, Index>{y.raw<Packet<T, Lanes>>(), x.raw<Packet<T, Lanes>>(), kind,
+                                           packets(in.channels), packets(out.pitch), packets(in.pitch), {y, x, window}});
+    };
+    if (small && word == 16) return slide.template operator()<16 / sizeof(T), int32_t>();
+    slide.template operator()<1, int64_t>();
   });
 }
 template void PoolKernel::operator()(Backend) const;

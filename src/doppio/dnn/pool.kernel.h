@@ -10,6 +10,7 @@ struct PoolKernel {
   View y;
   View x;
   Window window;
+  bool planar;  ///< whether both images are contiguous, or else Pixels with a step of 1
 
   template <class B>
   void operator()(B on) const;

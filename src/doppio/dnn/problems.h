@@ -1,49 +1,66 @@
 // What the backends are asked to compute: nothing is empty, and padding is not negative.
 #pragma once
 
-#include <optional>
-
-#include "doppio/dnn/dnn.h"
+#include "doppio/dnn/layer.h"
 
 namespace doppio::dnn {
+
+inline constexpr size_t kCachedPrimitives = 1024;
 
 inline CacheKey key_of(const Window& window) {
   return CacheKey() << window.kernel << window.stride << window.dilation << window.pad_begin << window.pad_end;
 }
 
-inline constexpr size_t kCachedPrimitives = 1024;
+/// An image whose pixels are evenly spaced, as a matrix with a row for each. Distances count elements.
+struct Pixels {
+  /// Empty if the pixels are not evenly spaced.
+  static std::optional<Pixels> of(const View& image);
 
-/// `x` and `y` have one layout, with the strides that dense_strides gives it.
-struct Convolution {
-  View y;
-  View x;
-  View weights;
-  std::optional<View> bias;
-  Window window;
-  Precision precision;
-
-  int64_t groups() const { return x.size(1) / weights.size(1); }
-  CacheKey key() const {
-    return key_of(window) << y << x << weights << int64_t{bias.has_value()} << static_cast<int64_t>(precision);
+  template <class T>
+  T* row(int64_t pixel) const {
+    return reinterpret_cast<T*>(data) + pixel * pitch;
   }
+
+  std::byte* data;
+  int64_t count;
+  int64_t channels;
+  int64_t pitch;  ///< from one pixel to the next
+  int64_t step;   ///< from one channel to the next
 };
 
-/// `a` and `b` are dense, by rows or by columns. Their batch is that of `c`, or 1.
+/// A layer with its images. Unless it is planar they are Pixels, with a step of 1 except in `y`.
+struct Convolution : Layer {
+  View y;
+  View x;
+  Precision precision;
+  bool planar = false;  ///< to be computed by a library with the channels outermost
+
+  int64_t groups() const { return x.size(1) / filter_shape[1]; }
+  bool is_depthwise() const { return groups() > 1 && filter_shape[0] == groups() && filter_shape[1] == 1; }
+  /// Whether it is a matrix product of the pixels as they lie.
+  bool is_pointwise() const { return groups() == 1 && window.is_identity() && x.shape().from(2) == y.shape().from(2); }
+  int64_t multiplications() const { return y.count() * filter_shape.from(1).product(); }
+  Dims order() const { return planar ? Dims::iota(x.rank()) : channels_last(x.rank()); }
+  /// All but the addresses.
+  CacheKey key() const;
+};
+
+/// `a` and `b` have a stride of 1 along their rows or their columns. Their batch is that of `c`, or 1.
 struct Product {
   View c;
   View a;
   View b;
-  std::optional<View> bias;
+  Epilogue epilogue;
   Precision precision;
 
   CacheKey key() const {
-    return CacheKey() << c << a << b << int64_t{bias.has_value()} << static_cast<int64_t>(precision);
+    return CacheKey() << c << a << b << int64_t{epilogue.bias.has_value()} << static_cast<int64_t>(precision);
   }
 };
 
 /// The CUDA backend, which lives in a library of its own so that doppio loads without cuDNN and cuBLAS.
 struct GpuModule {
-  /// The weights have the layout of `x`, the padding is the same on both ends, and there is no bias.
+  /// The weights are dense, in the order of the images.
   void (*convolve)(Stream, const Convolution&);
   void (*matmul)(Stream, const Product&);
 };

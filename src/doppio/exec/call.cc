@@ -1,6 +1,7 @@
 #include "doppio/exec/call.h"
 
 #include "doppio/exec/step.h"
+#include "doppio/base/finally.h"
 
 namespace doppio {
 
@@ -23,10 +24,9 @@ struct Callable::State {
 
   template <class Use>
   auto with(std::span<const Blob> inputs, const Use& use) {
-    const auto clear = [](State* state) {
-      for (Blob& blob : state->blobs) blob.clear();
-    };
-    const std::unique_ptr<State, decltype(clear)> cleared(this);
+    const Finally clear([&] {
+      for (Blob& blob : blobs) blob.clear();
+    });
     try {
       require(inputs.size() == binding.inputs.size(), "it was built for {} inputs, got {}", binding.inputs.size(),
               inputs.size());

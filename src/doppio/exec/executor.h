@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "doppio/exec/profile.h"
 #include "doppio/exec/step.h"
 
 namespace doppio {
@@ -9,16 +10,24 @@ namespace doppio {
 /// Runs operators of a net in order, on blobs that its owner keeps alive. One thread at a time may use it.
 class Executor {
  public:
+  /// Does the work of several steps, or returns false.
+  using Shortcut = std::function<bool(Profile*)>;
+
   /// `around` is what the net inherits: its default device and seed, or with `binding` its only device.
   Executor(std::shared_ptr<const NetDef> net, const Step::Placement& around) : net_(std::move(net)), around_(around) {}
 
-  /// Appends the net's operator at `position`. One with bodies builds them on `workspace`.
-  const Step& add(size_t position, Binding blobs, Workspace* workspace);
+  /// Appends an operator that is, or stands for, the net's at `position`. One with bodies builds them on `workspace`.
+  Step& add(const OperatorDef& definition, size_t position, Binding blobs, Workspace* workspace);
   /// Appends the copying of blobs' contents, as (to, from), and then the clearing of others.
   void add_moves(std::vector<std::pair<Blob*, const Blob*>> moves, std::vector<Blob*> cleared);
+  /// How many steps and moves were appended.
+  size_t size() const { return entries_.size(); }
+  /// Has `shortcut` tried in the place of `count` steps from `first`.
+  void add_shortcut(size_t first, size_t count, Shortcut shortcut);
 
   /// Work on a GPU may still be queued on return, unless an operator has indices or lengths to check.
-  void run();
+  /// With a profile, each step runs alone and is timed.
+  void run(Profile* profile = nullptr);
 
  private:
   struct Entry {
@@ -26,8 +35,12 @@ class Executor {
     Binding blobs;
     size_t position = 0;
     std::vector<std::pair<Blob*, const Blob*>> moves;
+    Shortcut shortcut;
+    size_t skipped = 0;
   };
 
+  void run_step(Entry& entry, Profile* profile);
+  bool try_shortcut(const Entry& entry, Profile* profile);
   /// Throws the first, and clears them all so that none is left for the next run.
   void raise_faults();
 

@@ -21,7 +21,7 @@ Inspection inspect(const Program& program, Device device) {
   std::map<std::string, Usage> by_type;
   std::string invalid;
   for (const graph::Node& node : graph.nodes) {
-    const OperatorDef& definition = graph.definition(node);
+    const OperatorDef& definition = *node.op;
     Usage& usage = by_type[definition.type];
     ++usage.count;
     if (!operators().has(definition.type)) continue;
@@ -40,8 +40,8 @@ Inspection inspect(const Program& program, Device device) {
   if (const size_t dead = graph.net->operators.size() - graph.nodes.size(); dead > 0) {
     report += text(", and {} that the outputs do not need", dead);
   }
-  report += text("\ninputs:  {}\noutputs: {}\nweights: {}\n\n", joined(program.names_of(program.inputs), kListed),
-                 joined(program.names_of(graph.outputs), kListed), graph.free_values().size() - program.inputs.size());
+  report += text("\ninputs:  {}\noutputs: {}\nweights: {}\n\n", joined(graph.names_of(program.inputs), kListed),
+                 joined(graph.names_of(graph.outputs), kListed), graph.free_values().size() - program.inputs.size());
   report += text("{:<24} {:>6}  {:<12} {}\n", "operator", "count", "runs on", "ignored arguments");
   for (const auto& [type, usage] : by_type) {
     report += text("{:<24} {:>6}  {:<12} {}", type, usage.count, usage.place, joined(usage.ignored));

@@ -12,5 +12,7 @@ struct Inspection {
 
 /// Needs no device, and runs nothing.
 Inspection inspect(const Program& program, Device device);
+/// The graph in Graphviz's language. Weights are listed in the operators that read them.
+std::string to_dot(const Program& program, Device device);
 
 }  // namespace doppio

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 
-#include "doppio/base/fork_safe_mutex.h"
+#include "doppio/base/lru_cache.h"
+#include "doppio/exec/profile.h"
 #include "doppio/exec/program.h"
 #include "doppio/formats/tensor_files.h"
 
 namespace doppio {
 
-class Session;
+class Variant;
 
 struct ModelOptions {
   /// It overrides the devices that the nets were saved for.
@@ -19,6 +19,8 @@ struct ModelOptions {
   std::optional<std::vector<std::string>> outputs;
   /// Refuse operators that would run on the host in a GPU model.
   bool strict = false;
+  /// Without it the operators run one by one, as the net has them.
+  bool optimize = true;
 };
 
 /// A predict net with its weights. Any number of threads may run it at once.
@@ -33,31 +35,39 @@ class Model {
   const std::vector<std::string>& inputs() const { return input_names_; }
   const std::vector<std::string>& outputs() const { return output_names_; }
   Device device() const { return target_.device; }
+  /// The types with which the init net filled inputs, for those that it filled.
+  const std::map<std::string, TensorType>& placeholders() const { return placeholders_; }
 
   /// The inputs may be on any device. The results are contiguous, and the caller's own.
-  NamedTensors run(const NamedTensors& inputs) const;
-
-  /// The steps and where they run.
+  NamedTensors run(const NamedTensors& inputs) const { return run(inputs, nullptr); }
+  /// Runs each step alone, and times it.
+  Profile profile(const NamedTensors& inputs) const;
+  /// The steps and where they run, and the copies and memory of the last call.
   std::string explain() const;
 
  private:
   struct Slot {
     graph::ValueId id;
-    Blob weight;  ///< empty for an input
     bool wants_float32 = false;
   };
 
   void load_weights();
-  std::unique_ptr<Session> take_session() const;
-  void feed(Session& session, const NamedTensors& inputs) const;
+  std::shared_ptr<const Variant> make_variant(const std::vector<graph::ValueId>& replaced, bool optimize) const;
+  [[noreturn]] void fail_naming(const NamedTensors& inputs) const;
+  NamedTensors run(const NamedTensors& inputs, Profile* profile) const;
 
-  Program program_;
+  Program program_;  // its weights are constants of its graph
   Target target_;
+  bool optimize_;
+  /// Whether running a call twice does no harm.
+  bool repeatable_ = true;
   std::vector<std::string> input_names_;
   std::vector<std::string> output_names_;
   std::map<std::string, Slot, std::less<>> slots_;
-  mutable ForkSafeMutex mutex_;
-  mutable std::vector<std::unique_ptr<Session>> idle_sessions_;
+  std::map<std::string, TensorType> placeholders_;
+  std::shared_ptr<const Variant> usual_;
+  /// By the weights that calls replace.
+  mutable LruCache<std::vector<graph::ValueId>, Variant> others_{4};
 };
 
 /// Reads binary or text nets. An empty `init` path means that there is no init net.

@@ -5,6 +5,7 @@
 #include "doppio/graph/captures.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
+#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {
@@ -35,29 +36,22 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
   for (const std::string& name : outputs ? *outputs : graph::default_outputs(graph, operators())) {
     const auto found = graph.final_values.find(name);
     if (found == graph.final_values.end()) fail("{}: output \"{}\" is not a blob of the net", label_of(net), name);
-    if (std::ranges::find(graph.outputs, found->second) == graph.outputs.end()) graph.outputs.push_back(found->second);
+    if (!contains(graph.outputs, found->second)) graph.outputs.push_back(found->second);
   }
   require(!graph.outputs.empty(), "{}: there is no output to compute", label_of(net));
   // Checks and prints are part of the net's own run, but not of a request for certain blobs.
   remove_dead_nodes(graph, [&](const graph::Node& node) {
-    const OperatorDef& op = graph.definition(node);
+    const OperatorDef& op = *node.op;
     return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect()
                                                                     : op.outputs.empty()));
   });
   inputs = find_inputs(graph, init, operators());
 }
 
-std::vector<std::string> Program::names_of(const std::vector<graph::ValueId>& ids) const {
-  std::vector<std::string> names;
-  names.reserve(ids.size());
-  for (const graph::ValueId id : ids) names.push_back(graph.values[id].name);
-  return names;
-}
-
 graph::Unsupported Program::unsupported() const {
   graph::Unsupported found(operators());
   found.check(init);
-  for (const graph::Node& node : graph.nodes) found.check(graph.definition(node));
+  for (const graph::Node& node : graph.nodes) found.check(*node.op);
   return found;
 }
 

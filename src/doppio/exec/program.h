@@ -10,7 +10,6 @@ struct Program {
   /// With no `outputs`, they are the net's own.
   Program(NetDef predict, NetDef init, const std::optional<std::vector<std::string>>& outputs);
 
-  std::vector<std::string> names_of(const std::vector<graph::ValueId>& ids) const;
   /// Of the operators that would run.
   graph::Unsupported unsupported() const;
 

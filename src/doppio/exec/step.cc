@@ -6,20 +6,15 @@
 #include "doppio/exec/net.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/copy.h"
+#include "doppio/base/ranges.h"
+#include "doppio/base/finally.h"
 
 namespace doppio {
 namespace {
 
 /// Stands for an input that is not a tensor.
 const Tensor kNoTensor{};
-
-bool contains(const std::vector<Blob*>& blobs, const Blob* blob) {
-  return std::ranges::find(blobs, blob) != blobs.end();
-}
-
-bool same_type(const View& a, const View& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides();
-}
+const Binding kNoBlobs{};
 
 }  // namespace
 
@@ -78,7 +73,7 @@ Target Step::gather_inputs(const Binding& blobs) {
 }
 
 void Step::infer_types(const Target& target) {
-  const auto unchanged = [](const View& before, const Tensor* now) { return same_type(before, *now); };
+  const auto unchanged = [](const View& before, const Tensor* now) { return before.same_type_as(*now); };
   if (!layouts_.empty() && types_are_stable_ && std::ranges::equal(inferred_from_, inputs_, unchanged)) return;
   layouts_.clear();
   types_.clear();
@@ -116,7 +111,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   // An operator that fails half way must not have spoilt what the blobs held: a fallback, or one of the user's.
   if (port.in_place > 0 && !falls_back()) {
     const auto suits = [&](const Tensor& input) {
-      return port.view || (input.device() == device && same_type(input, layout));
+      return port.view || (input.device() == device && input.same_type_as(layout));
     };
     if (const Tensor* input = find_replaceable(blobs, index, suits)) return *input;
   }
@@ -124,7 +119,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   const Blob* blob = blobs.outputs[index];
   if (blob->holds_tensor() && !schema.is_users() && !contains(blobs.inputs, blob)) {
     const Tensor& last = blob->stored_tensor();
-    if (last.is_sole_owner() && last.device() == device && same_type(last, layout)) return last;
+    if (last.is_sole_owner() && last.device() == device && last.same_type_as(layout)) return last;
   }
   auto storage = std::make_shared<Storage>(device, layout.dtype(), layout.count());
   const View view(storage->data(), layout.dtype(), layout.shape(), layout.strides());
@@ -170,11 +165,11 @@ void Step::execute(const Binding& blobs) {
 /// is.
 bool Step::try_repeat(const Binding& blobs) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (!inputs_[i]->defined() || !inputs_[i]->device().is_cpu() || !same_type(inferred_from_[i], *inputs_[i]))
+    if (!inputs_[i]->defined() || !inputs_[i]->device().is_cpu() || !inferred_from_[i].same_type_as(*inputs_[i]))
       return false;
   }
   Tensor* output = blobs.outputs[0]->host_tensor();
-  if (output == nullptr || !(has_views_ || (output->is_sole_owner() && same_type(*output, layouts_[0])))) return false;
+  if (output == nullptr || !(has_views_ || (output->is_sole_owner() && output->same_type_as(layouts_[0])))) return false;
 
   StreamAccess access({});
   for (const Tensor* input : inputs_) access.reads(*input);
@@ -218,6 +213,27 @@ void Step::run(const Binding& blobs) {
     rethrow_with(describe_inputs(blobs));
   }
   release();
+}
+
+std::vector<View> Step::layouts_for(Inputs inputs) {
+  repeatable_ = false;
+  inputs_.assign(inputs.begin(), inputs.end());
+  infer_types(target_);
+  return layouts_;
+}
+
+void Step::run_planned(Stream stream, Inputs inputs, Outputs outputs) {
+  if (!types_are_stable_) op_->schema().accept(inputs);  // another plan may have set the attributes that inputs give
+  StreamAccess access(stream);
+  context_.begin(target_, access, kNoBlobs);
+  const Finally end([&] { context_.end(); });
+  op_->run(context_, inputs, outputs);
+  if (target_.device.is_cpu() && may_have_fault()) raise_fault();
+}
+
+void Step::expect_fault(StreamAccess& access) {
+  context_.begin(target_, access, kNoBlobs);
+  context_.fault();
 }
 
 std::vector<TensorType> Step::infer(const Binding& blobs) {

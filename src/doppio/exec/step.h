@@ -22,6 +22,8 @@ class Step {
   /// The definition must outlive the step.
   Step(const OperatorDef& definition, const Placement& placement);
 
+  const OperatorDef& definition() const { return *definition_; }
+  Device device() const { return target_.device; }
   const Operator& op() const { return *op_; }
   size_t output_count() const { return output_count_; }
   /// Whether it, or an operator in its bodies, runs on the host in a GPU net.
@@ -38,6 +40,14 @@ class Step {
   bool acts_outside() const { return acts_outside_; }
   bool may_have_fault() const { return context_.may_have_fault(); }
   void raise_fault() { context_.raise_fault(); }
+
+
+  // For a plan, which finds the memory and orders the work itself.
+  /// The outputs' layouts, at address zero.
+  std::vector<View> layouts_for(Inputs inputs);
+  void run_planned(Stream stream, Inputs inputs, Outputs outputs);
+  /// Says that a replay of its kernels, which may report bad data, is part of this work.
+  void expect_fault(StreamAccess& access);
 
  private:
   Target gather_inputs(const Binding& blobs);

@@ -159,9 +159,9 @@ wire::NetDef parse_either(std::string contents) {
           "it is UTF-16 text; save it as UTF-8");
   require(!contents.starts_with("version https://git-lfs"),
           "it is a Git LFS pointer; fetch the file with `git lfs pull`");
-  // This byte starts each operator of a binary net, and is a control character in text.
-  if (contents.find('\x12') == std::string::npos && contents.find('\0') == std::string::npos)
-    return parse_text(std::move(contents));
+  // A binary net has control characters, such as the one that starts each operator or a short name's length.
+  const auto is_control = [](unsigned char letter) { return letter < ' ' && std::isspace(letter) == 0; };
+  if (std::ranges::none_of(contents, is_control)) return parse_text(std::move(contents));
   return parse_binary<wire::NetDef>(contents, "net");
 }
 

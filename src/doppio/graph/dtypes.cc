@@ -30,7 +30,7 @@ std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optio
     if (known[id] == DType::Float32) anchors.push_back(id);
   }
   for (const Node& node : graph.nodes) {
-    const OperatorDef& definition = graph.definition(node);
+    const OperatorDef& definition = *node.op;
     const auto op = registry.make(definition);
     const Schema& schema = op->schema();
     const auto constrain = [&](ValueId id, DTypeSet allowed) {

@@ -16,10 +16,11 @@ class Backward final : public Gradient {
   explicit Backward(const NetDef& net)
       : graph_(std::make_shared<const NetDef>(net), operators()),
         parts_(graph_.values.size()),
-        uses_(graph_.values.size()) {
+        uses_(graph_.values.size()), producers_(graph_.values.size()) {
     for (ValueId id = 0; id < graph_.values.size(); ++id) first_values_.try_emplace(graph_.values[id].name, id);
     for (const graph::Node& node : graph_.nodes) {
       for (const ValueId id : node.inputs) ++uses_[id];
+      for (const ValueId id : node.outputs) producers_[id] = node.position;
     }
   }
 
@@ -28,7 +29,7 @@ class Backward final : public Gradient {
     require(found != graph_.final_values.end(), "\"{}\" is not a blob of the net", name);
     const ValueId id = found->second;
     device_option_ =
-        graph_.values[id].producer ? graph_.net->operators[*graph_.values[id].producer].device_option : DeviceOption();
+        producers_[id] ? graph_.net->operators[*producers_[id]].device_option : DeviceOption();
     ++uses_[id];
     given_.insert(gradient);
     gradient.empty() ? fill_like(id, 1, new_part(id)) : parts_[id].push_back({gradient, ""});
@@ -50,7 +51,7 @@ class Backward final : public Gradient {
     }
     std::map<std::string, GradientBlobs> gradients;
     for (const auto& [name, id] : first_values_) {
-      if (!graph_.values[id].producer) accumulate(id);
+      if (!producers_[id]) accumulate(id);
       if (!parts_[id].empty()) gradients[name] = parts_[id][0];
     }
     return gradients;
@@ -61,8 +62,8 @@ class Backward final : public Gradient {
     std::multimap<size_t, OperatorDef> before;
     for (const auto& [id, name] : kept_) {
       const graph::Value& value = graph_.values[id];
-      const DeviceOption option = graph_.net->operators[value.producer.value_or(0)].device_option;
-      before.emplace(value.producer ? *value.producer + 1 : 0,
+      const DeviceOption option = graph_.net->operators[producers_[id].value_or(0)].device_option;
+      before.emplace(producers_[id] ? *producers_[id] + 1 : 0,
                      OperatorDef{"StopGradient", {value.name}, {name}, {}, option});
     }
     std::vector<OperatorDef> all;
@@ -74,7 +75,7 @@ class Backward final : public Gradient {
     return all;
   }
 
-  const OperatorDef& forward() const override { return graph_.definition(*node_); }
+  const OperatorDef& forward() const override { return *node_->op; }
   std::string x(size_t input) override { return value(node_->inputs.at(input)); }
   std::string y(size_t output) override { return value(node_->outputs.at(output)); }
   std::string dx(size_t input) override { return new_part(node_->inputs.at(input)); }
@@ -156,6 +157,7 @@ class Backward final : public Gradient {
   std::set<std::string> given_;
   std::vector<std::vector<GradientBlobs>> parts_;
   std::vector<size_t> uses_;
+  std::vector<std::optional<size_t>> producers_;
   std::map<ValueId, std::string> kept_;
   std::vector<OperatorDef> emitted_;
   const graph::Node* node_ = nullptr;

@@ -4,24 +4,26 @@
 #include <ranges>
 
 #include "doppio/graph/captures.h"
+#include "doppio/base/ranges.h"
+#include "doppio/ops/registry.h"
 
 namespace doppio::graph {
 
 Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry, const std::vector<std::string>& given)
     : net(std::move(definition)) {
-  const auto assign = [&](const std::string& name, std::optional<size_t> producer) {
-    values.push_back({name, producer});
+  const auto assign = [&](const std::string& name) {
+    values.push_back({name});
     return final_values[name] = values.size() - 1;
   };
-  for (const std::string& name : net->external_inputs) assign(name, std::nullopt);
+  for (const std::string& name : net->external_inputs) assign(name);
   for (const std::string& name : given) {
-    if (!final_values.contains(name)) assign(name, std::nullopt);
+    if (!final_values.contains(name)) assign(name);
   }
   for (const OperatorDef& op : net->operators) {
-    Node node{nodes.size(), {}, {}};
+    Node node{{net, &op}, nodes.size()};
     const auto read = [&](const std::string& name) {
       const auto known = final_values.find(name);
-      node.inputs.push_back(known != final_values.end() ? known->second : assign(name, std::nullopt));
+      node.inputs.push_back(known != final_values.end() ? known->second : assign(name));
     };
     Captures captures = captures_of(op, registry);
     std::ranges::for_each(op.inputs, read);
@@ -30,12 +32,21 @@ Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry,
     std::ranges::copy_if(captures.updates, std::back_inserter(captures.writes), exists);
     // A body that does not run leaves a blob as it was.
     std::ranges::for_each(captures.writes | std::views::filter(exists), read);
-    for (const std::string& name : op.outputs) node.outputs.push_back(assign(name, node.position));
+    for (const std::string& name : op.outputs) node.outputs.push_back(assign(name));
     for (const std::string& name : captures.writes) {
-      if (std::ranges::find(op.outputs, name) == op.outputs.end()) node.outputs.push_back(assign(name, node.position));
+      if (!contains(op.outputs, name)) node.outputs.push_back(assign(name));
     }
     nodes.push_back(std::move(node));
   }
+}
+
+std::unique_ptr<Operator> operator_of(const Node& node) { return operators().make(*node.op); }
+
+std::vector<std::string> Graph::names_of(const std::vector<ValueId>& ids) const {
+  std::vector<std::string> names;
+  names.reserve(ids.size());
+  for (const ValueId id : ids) names.push_back(values[id].name);
+  return names;
 }
 
 std::vector<ValueId> Graph::free_values() const {
@@ -43,11 +54,14 @@ std::vector<ValueId> Graph::free_values() const {
   std::vector<bool> seen(values.size());
   const auto note = [&](const std::vector<ValueId>& read) {
     for (const ValueId id : read) {
-      if (!values[id].producer && !seen[id]) free.push_back(id);
+      if (!seen[id]) free.push_back(id);
       seen[id] = true;
     }
   };
-  for (const Node& node : nodes) note(node.inputs);
+  for (const Node& node : nodes) {
+ note(node.inputs);
+ for (const ValueId id : node.outputs) seen[id] = true;
+}
   note(outputs);
   return free;
 }
@@ -88,9 +102,9 @@ std::vector<std::string> default_outputs(const Graph& graph, const Registry& reg
   }
   std::vector<std::string> names;
   for (const Node& node : graph.nodes) {
-    const std::string& type = graph.definition(node).type;
+    const std::string& type = node.op->type;
     const auto documented = node.outputs.size() > 1 && registry.has(type) ? registry.sample(type) : nullptr;
-    for (size_t i = 0; i < graph.definition(node).outputs.size(); ++i) {
+    for (size_t i = 0; i < node.op->outputs.size(); ++i) {
       const ValueId id = node.outputs[i];
       const bool auxiliary = i > 0 && documented && !documented->schema().outputs().empty() &&
                              documented->schema().output_port(i).is_auxiliary();

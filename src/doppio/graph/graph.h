@@ -12,22 +12,33 @@ using ValueId = size_t;
 /// One assignment to a blob, or a blob that the net reads before it writes it.
 struct Value {
   std::string name;
-  std::optional<size_t> producer;  ///< a position in the net
+  Blob constant;  ///< empty unless it is the same in every run
 };
 
 struct Node {
-  size_t position;  ///< of its operator in the net
+  std::shared_ptr<const OperatorDef> op;
+  size_t position = 0;  ///< in the net, of the operator that it is or comes from
   // After the definition's own come those that its bodies touch.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// The positions of the other operators whose work it does.
+  std::vector<size_t> absorbed;
+
+  void absorb(const Node& other) {
+    absorbed.push_back(other.position);
+    absorbed.insert(absorbed.end(), other.absorbed.begin(), other.absorbed.end());
+  }
 };
+
+/// The node's operator with its attributes set. It must not outlive the node's definition.
+std::unique_ptr<Operator> operator_of(const Node& node);
 
 /// A net in SSA form: every value is assigned once.
 struct Graph {
   /// `given` names blobs that exist from the start, besides the external inputs.
   Graph(std::shared_ptr<const NetDef> net, const Registry& registry, const std::vector<std::string>& given = {});
 
-  const OperatorDef& definition(const Node& node) const { return net->operators[node.position]; }
+  std::vector<std::string> names_of(const std::vector<ValueId>& ids) const;
   /// The values that the nodes or the outputs read and no node writes, in the order of first use.
   std::vector<ValueId> free_values() const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include "doppio/base/ranges.h"
 
 namespace doppio::graph {
 namespace {
@@ -57,7 +58,7 @@ class InputSearch {
       const bool swapped = node.inputs.size() == 2 && i == 1 && !data.empty() && contents(data[0]) == Contents::Varied;
       if (is_weight(i) && !swapped) continue;
       for (const ValueId root : roots_[node.inputs[i]]) {
-        if (data.size() < kMaxRoots && std::ranges::find(data, root) == data.end()) data.push_back(root);
+        if (data.size() < kMaxRoots && !contains(data, root)) data.push_back(root);
       }
     }
     if (has_weights && !varies()) choose_among(data);
@@ -118,7 +119,7 @@ class InputSearch {
 std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const Registry& registry) {
   InputSearch search(graph, init);
   for (const Node& node : graph.nodes) {
-    const std::string& type = graph.definition(node).type;
+    const std::string& type = node.op->type;
     const auto documented = registry.has(type) ? registry.sample(type) : nullptr;
     search.visit(node, documented ? &documented->schema() : nullptr);
   }

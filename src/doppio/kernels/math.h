@@ -45,6 +45,12 @@ DOPPIO_HD auto wrapping(T value) {
   }
 }
 
+/// NaN stays NaN.
+template <class T>
+DOPPIO_HD T rectified_if(bool relu, T x) {
+  return relu && x < 0 ? 0 : x;
+}
+
 struct Plus {
   template <class T>
   DOPPIO_HD T operator()(T a, T b) const {

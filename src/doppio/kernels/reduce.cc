@@ -3,6 +3,7 @@
 #include "doppio/base/integers.h"
 #include "doppio/device/memory.h"
 #include "doppio/kernels/copy.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio::kernels {
 namespace {

@@ -48,6 +48,12 @@ std::pair<std::byte*, std::byte*> View::extent() const {
   return {data_ + low * item_size(dtype_), data_ + high * item_size(dtype_)};
 }
 
+bool View::same_as(const View& other) const {
+  bool same = data_ == other.data_ && dtype_ == other.dtype_ && shape_ == other.shape_;
+  for (int i = 0; same && i < rank(); ++i) same = shape_[i] == 1 || strides_[i] == other.strides_[i];
+  return same;
+}
+
 bool View::may_overlap(const View& other) const {
   const auto [begin, end] = extent();
   const auto [other_begin, other_end] = other.extent();

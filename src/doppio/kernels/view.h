@@ -40,6 +40,11 @@ class View {
   /// Whether two of its elements may have one address.
   bool may_overlap_itself() const;
   bool may_overlap(const View& other) const;
+  bool same_type_as(const View& other) const {
+ return dtype_ == other.dtype_ && shape_ == other.shape_ && strides_ == other.strides_;
+ }
+  /// Whether each element has the same address and dtype in both.
+  bool same_as(const View& other) const;
   /// The first byte it touches, and the one after its last.
   std::pair<std::byte*, std::byte*> extent() const;
 

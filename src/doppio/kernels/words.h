@@ -10,6 +10,12 @@ struct alignas(16) Word16 {
   uint32_t parts[4];
 };
 
+/// Several elements that move in one instruction.
+template <class T, int Lanes>
+struct alignas(sizeof(T) * Lanes) Packet {
+  T lanes[Lanes];
+};
+
 /// The widest word, of at most 16 bytes, that divides all these sizes and addresses.
 inline int64_t common_word(std::initializer_list<int64_t> values) {
   int64_t bits = sizeof(Word16);

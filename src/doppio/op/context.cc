@@ -2,10 +2,15 @@
 
 #include <new>
 #include <random>
+#include "doppio/device/scratch.h"
 
 namespace doppio {
 
 Tensor Context::scratch(const Dims& shape, DType dtype, const Dims& order) {
+  std::byte* const planned =
+      dtype == DType::String ? nullptr : ScratchRegion::take(target_.device, checked_count(shape) * item_size(dtype));
+  if (planned != nullptr)
+    return Tensor::borrow({planned, dtype, shape, dense_strides(shape, order)}, target_.device, nullptr);
   Tensor tensor = Tensor::empty_in_order(shape, order, dtype, target_.device);
   access_->writes(tensor);
   return scratch_.emplace_back(std::move(tensor));

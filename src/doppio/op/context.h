@@ -51,7 +51,7 @@ class Context {
 
   /// Where kernels report bad data. Asking for it makes the run end with a wait for the device.
   kernels::Fault* fault();
-  /// A new series of random numbers, which for a seed is the same on every device.
+  /// A new series of random numbers, which for a seed is the same on every device. Declare `random()` to use it.
   kernels::Random random();
 
   // For the executor.

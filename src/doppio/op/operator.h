@@ -5,6 +5,7 @@
 //   Tensor&, Tensor*, Outputs              the same for outputs, which are allocated as `infer` says
 //   const Target&, Context&
 // It may also have `gradient(Gradient&)` and, if it runs nets, `prepare(const Scope&)`.
+// One that only joins its inputs or cuts its input may have `windows`, which lets a model skip the copies.
 // `infer` returns a TensorType, or a range of them. It may read only the values of host inputs.
 #pragma once
 
@@ -15,6 +16,7 @@
 #include "doppio/op/context.h"
 #include "doppio/op/gradient.h"
 #include "doppio/op/schema.h"
+#include "doppio/base/ranges.h"
 
 namespace doppio {
 
@@ -31,7 +33,7 @@ struct TensorType {
   /// The view's dtype and layout, with another shape of the same rank.
   static TensorType like(const View& view, const Dims& shape) {
     if (view.is_contiguous()) return {view.dtype(), shape};
-    const bool broadcast = std::ranges::find(view.strides(), 0) != view.strides().end();
+    const bool broadcast = contains(view.strides(), 0);
     return {view.dtype(), shape, broadcast ? Dims() : view.axis_order()};
   }
 
@@ -54,6 +56,8 @@ class Operator {
   virtual void infer(const Target& target, Inputs inputs, std::vector<TensorType>& types) const = 0;
   virtual void run(Context& context, Inputs inputs, Outputs outputs) = 0;
   virtual void prepare(const Scope&) {}
+  /// For a join or a cut: where the parts, of these shapes, lie in the whole. Empty if strides cannot say.
+  virtual std::vector<View> windows(const View& /*whole*/, std::span<const Dims> /*parts*/) const { return {}; }
   virtual bool has_gradient() const { return false; }
   virtual void gradient(Gradient&) const { fail("it has no gradient"); }
 
@@ -141,6 +145,11 @@ class OperatorOf final : public Operator {
 
   void prepare(const Scope& scope) override {
     if constexpr (requires { op_.prepare(scope); }) op_.prepare(scope);
+  }
+
+  std::vector<View> windows(const View& whole, std::span<const Dims> parts) const override {
+    if constexpr (requires { op_.windows(whole, parts); }) return op_.windows(whole, parts);
+    return {};
   }
 
   bool has_gradient() const override { return Differentiable<Op>; }

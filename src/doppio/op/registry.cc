@@ -23,11 +23,18 @@ std::shared_ptr<const Registry::Record> Registry::at(std::string_view name) cons
   return record;
 }
 
+bool Registry::has(std::string_view name) const {
+  const std::shared_ptr<const Record> record = find(name);
+  return record != nullptr && !record->entry.internal;
+}
+
 std::vector<std::string> Registry::names() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> all;
   all.reserve(records_.size());
-  for (const auto& [name, record] : records_) all.push_back(name);
+  for (const auto& [name, record] : records_) {
+ if (!record->entry.internal) all.push_back(name);
+}
   return all;
 }
 

@@ -18,18 +18,23 @@ class Registry {
     std::function<std::unique_ptr<Operator>(const OperatorDef*)> make;
     /// Whether a later entry of the same name takes its place, as when a notebook runs a cell again.
     bool replaceable = false;
+    /// Whether only graph passes make it, so that it is neither listed nor accepted in a net.
+    bool internal = false;
   };
 
   template <class Op>
   void add(std::string name) {
-    add(std::move(name),
-        {Op::doc, [](const OperatorDef* definition) { return std::make_unique<detail::OperatorOf<Op>>(definition); }});
+    add(std::move(name), {Op::doc, make_of<Op>});
+  }
+  template <class Op>
+  void add_internal(std::string name) {
+    add(std::move(name), {.doc = Op::doc, .make = make_of<Op>, .internal = true});
   }
   void add(std::string name, Entry entry);
   /// Operators added from now on are the user's: they run on the host unless they declare `any_device`.
   void end_built_ins() { built_ins_done_ = true; }
 
-  bool has(std::string_view name) const { return find(name) != nullptr; }
+  bool has(std::string_view name) const;
   std::vector<std::string> names() const;
   std::string doc(std::string_view name) const { return at(name)->entry.doc; }
 
@@ -44,6 +49,10 @@ class Registry {
     bool built_in;
   };
 
+  template <class Op>
+  static std::unique_ptr<Operator> make_of(const OperatorDef* definition) {
+    return std::make_unique<detail::OperatorOf<Op>>(definition);
+  }
   std::shared_ptr<const Record> find(std::string_view name) const;
   std::shared_ptr<const Record> at(std::string_view name) const;
   std::unique_ptr<Operator> make(std::string_view name, const OperatorDef* definition) const;

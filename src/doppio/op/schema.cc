@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {
@@ -95,10 +96,15 @@ bool Schema::has(std::initializer_list<std::string_view> names) const {
          std::ranges::all_of(names, [&](std::string_view name) { return definition_->arguments.contains(name); });
 }
 
+bool Schema::is_pure() const {
+  return !users_ && !has_effect_ && !random_ && bodies_.empty() && std::ranges::none_of(inputs_, &Port::object) &&
+         std::ranges::none_of(outputs_, &Port::object);
+}
+
 std::vector<std::string> Schema::unread_arguments() const {
   std::vector<std::string> unread;
   for (const auto& [name, value] : definition_->arguments) {
-    if (std::ranges::find(read_, name) == read_.end()) unread.push_back(name);
+    if (!contains(read_, name)) unread.push_back(name);
   }
   return unread;
 }

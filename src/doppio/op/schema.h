@@ -15,12 +15,15 @@ struct Port {
   bool on_host = false;
   bool strided = false;
   bool unmoved = false;
+  bool shape_only = false;
   bool object = false;
   bool locks = false;
   bool bound = false;
   bool weight = false;
   bool view = false;
+  bool part = false;
   size_t in_place = 0;
+  std::optional<int64_t> padded_axis;
 
   bool is_auxiliary() const { return least == 0 && most == 1; }
 };
@@ -51,10 +54,16 @@ class Schema {
   Schema& of(DTypeSet dtypes) { return set(&Port::dtypes, dtypes); }
   /// An input whose values `infer` reads, or an output that is such a value. It stays on the host.
   Schema& on_host() { return set(&Port::on_host, true); }
-  /// The input may have any strides. Others arrive contiguous.
+  /// The input or output may have any strides. Other inputs arrive contiguous, and other outputs as `infer` says.
   Schema& strided() { return set(&Port::strided, true); }
-  /// The input stays where and as it is: only its shape is read, or it is read through doppio::copy.
+  /// The same, and `run` is fastest if each run of that axis starts at a multiple of dnn::best_pitch.
+  Schema& padded(int64_t axis) { return strided().set(&Port::padded_axis, axis); }
+  /// These inputs are joined into the output, or these outputs are cut from the first input, as `windows` says.
+  Schema& part() { return strided().set(&Port::part, true); }
+  /// The input stays where and as it is, because it is read through doppio::copy.
   Schema& unmoved() { return set(&Port::unmoved, true); }
+  /// Only the input's dtype and shape are read.
+  Schema& shape_only() { return unmoved().set(&Port::shape_only, true); }
   /// The blob need not hold a tensor. `run` reaches it through the context.
   Schema& object() { return set(&Port::object, true); }
   /// The input is a mutex, which is held from before the other inputs are read until the outputs are published.
@@ -88,6 +97,11 @@ class Schema {
   /// It matters even if nothing reads its outputs.
   Schema& effect() {
     has_effect_ = true;
+    return *this;
+  }
+  /// Its outputs differ from run to run.
+  Schema& random(bool is_random = true) {
+    random_ = is_random;
     return *this;
   }
   /// `infer` cannot tell the outputs, which must then be views or objects.
@@ -136,6 +150,8 @@ class Schema {
   bool is_host_only() const { return host_only_ || (users_ && !any_device_); }
   bool is_users() const { return users_; }
   bool has_effect() const { return has_effect_; }
+  /// Whether it makes tensors from tensors, the same ones every time, and does nothing else.
+  bool is_pure() const;
   bool is_inferable() const { return inferable_; }
   const std::vector<const Body*>& bodies() const { return bodies_; }
   void mark_as_users() { users_ = true; }
@@ -178,6 +194,7 @@ class Schema {
   bool any_device_ = false;
   bool users_ = false;
   bool has_effect_ = false;
+  bool random_ = false;
   bool inferable_ = true;
 
   bool last_is_input_ = true;

@@ -47,6 +47,12 @@ inline Dims matrix_shape(const View& tensor, int axis) {
 /// Another shape for a contiguous tensor.
 inline View as_shape(const View& tensor, const Dims& shape) { return {tensor.raw(), tensor.dtype(), shape}; }
 
+/// Channel k of group g becomes channel k * groups + g. The channels are axis 1.
+inline void shuffle_channels(Context& ctx, const View& y, const View& x, int64_t groups) {
+  const int64_t each = x.size(1) / groups;
+  ctx.copy(y.unflatten(1, {each, groups}), x.unflatten(1, {groups, each}).move_axis(1, 2));
+}
+
 /// Fills a host vector of int32 or int64.
 void write_integers(const View& vector, std::span<const int64_t> values);
 

@@ -4,15 +4,18 @@
 
 namespace doppio::ops {
 
+void register_affine(Registry& registry);
 void register_appends(Registry& registry);
 void register_checks(Registry& registry);
 void register_collectors(Registry& registry);
 void register_control(Registry& registry);
+void register_conversion(Registry& registry);
 void register_convolution(Registry& registry);
 void register_copies(Registry& registry);
 void register_dropout(Registry& registry);
 void register_elementwise(Registry& registry);
 void register_fills(Registry& registry);
+void register_fused_layers(Registry& registry);
 void register_gathers(Registry& registry);
 void register_identities(Registry& registry);
 void register_joins(Registry& registry);

@@ -9,7 +9,7 @@ Registry& operators() {
     using namespace ops;
     auto* all = new Registry;
     for (const auto add :
-         {register_convolution, register_copies,     register_dropout,       register_elementwise, register_fills,
+         {register_affine, register_conversion, register_fused_layers, register_convolution, register_copies,     register_dropout,       register_elementwise, register_fills,
           register_gathers,     register_joins,      register_normalization, register_pooling,     register_products,
           register_reductions,  register_reshapes,   register_segments,      register_sums,        register_appends,
           register_checks,      register_collectors, register_control,       register_identities,  register_objects,

@@ -4,6 +4,7 @@
 #include "doppio/python/capsules.h"
 #include "doppio/python/torch.h"
 #include "doppio/python/values.h"
+#include "doppio/base/ranges.h"
 
 namespace doppio::python {
 namespace {
@@ -39,7 +40,7 @@ Tensor ArrayCall::take(nb::handle object, Access access) {
   if (device.is_cpu() || !tensor.storage().is_exposed()) return tensor;
   if (is_torch(object)) {
     use_stream(Torch::if_imported()->current_stream(device));
-  } else if (std::ranges::find(unordered_, device) == unordered_.end()) {
+  } else if (!contains(unordered_, device)) {
     unordered_.push_back(device);
   }
   return tensor;

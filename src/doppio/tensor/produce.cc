@@ -5,6 +5,7 @@
 #include "doppio/tensor/segments.h"
 #include "doppio/tensor/stream_access.h"
 #include "doppio/tensor/transfer.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio {
 namespace {

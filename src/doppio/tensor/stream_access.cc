@@ -1,4 +1,5 @@
 #include "doppio/tensor/stream_access.h"
+#include "doppio/device/recording.h"
 
 namespace doppio {
 
@@ -11,7 +12,9 @@ StreamAccess::~StreamAccess() {
 
 Event StreamAccess::finish() {
   const Event event = stream_.mark();
-  for (const auto& [storage, access] : used_) storage->end(access, event);
+  for (const auto& [storage, access] : used_) {
+    stream_.is_recording() ? Recording::keep(storage) : storage->end(access, event);
+  }
   used_.clear();
   return event;
 }

@@ -6,6 +6,7 @@
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/staging.h"
 #include "doppio/tensor/stream_access.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio {
 namespace {
@@ -158,6 +159,7 @@ Event between_gpus(const Tensor& dst, const Tensor& src) {
 DType wire_dtype(DType host, DType gpu) { return item_size(gpu) < item_size(host) ? gpu : host; }
 
 Event transfer(const Tensor& dst, const Tensor& src, CopyMode mode) {
+  Stream::current((dst.device().is_gpu() ? dst : src).device()).require_running();
   if (src.device().is_cpu()) return upload(dst, src, mode);
   return dst.device().is_cpu() ? download(dst, src, mode) : between_gpus(dst, src);
 }

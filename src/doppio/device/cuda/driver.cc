@@ -9,6 +9,8 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include <mutex>
+#include "doppio/device/cuda/graph.h"
 
 namespace doppio::cuda {
 namespace {
@@ -116,6 +118,7 @@ class Driver final : public GpuDriver {
   }
 
   void synchronize(int device) override {
+    const std::scoped_lock lock(capturing_[device]);
     const DeviceScope scope(device);
     check(cudaDeviceSynchronize());
   }
@@ -149,8 +152,16 @@ class Driver final : public GpuDriver {
 
   void wait(NativeEvent event) override { check(cudaEventSynchronize(as_event(event))); }
 
+
+  std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
+                                    FunctionRef<void(size_t)> queue) override {
+    const std::scoped_lock lock(capturing_[device]);
+    return cuda::capture(device, stream, order, queue);
+  }
+
  private:
   int count_;
+  std::array<std::mutex, kMaxGpus> capturing_;  // CUDA refuses to synchronise a device during a capture
 };
 
 }  // namespace

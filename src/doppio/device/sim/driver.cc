@@ -9,6 +9,7 @@
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/cpu/host.h"
+#include <algorithm>
 
 namespace doppio::sim {
 namespace {
@@ -22,6 +23,7 @@ struct Queue {
   int device = 0;
   std::deque<std::function<void()>> pending;
   uint64_t finished = 0;
+  std::vector<std::function<void()>>* captured = nullptr;  ///< takes the work instead, during a capture
 
   uint64_t submitted() const { return finished + pending.size(); }
 
@@ -38,6 +40,30 @@ struct Queue {
 struct Position {
   Queue* queue = nullptr;
   uint64_t count = 0;
+};
+
+using Works = std::vector<std::function<void()>>;
+
+class Graph final : public GpuGraph {
+ public:
+  /// Of the parts that may run, the latest goes first, so that a missing dependency fails.
+  Graph(int device, std::vector<Works> parts, std::span<const std::vector<size_t>> order) : device_(device) {
+    std::vector<bool> done(parts.size());
+    const auto is_done = [&](size_t part) { return done[part]; };
+    for (size_t left = parts.size(); left > 0; --left) {
+      size_t next = parts.size() - 1;
+      while (done[next] || !std::ranges::all_of(order[next], is_done)) --next;
+      done[next] = true;
+      std::ranges::move(parts[next], std::back_inserter(works_));
+    }
+  }
+  void launch(NativeStream stream) const override {
+    for (const auto& work : works_) enqueue(device_, stream, work);
+  }
+
+ private:
+  int device_;
+  Works works_;
 };
 
 class Driver final : public GpuDriver {
@@ -89,6 +115,7 @@ class Driver final : public GpuDriver {
   void enqueue(int device, NativeStream stream, std::function<void()> work) {
     const std::scoped_lock lock(mutex_);
     Queue& target = queue(device, stream);
+    if (target.captured != nullptr) return target.captured->push_back(std::move(work));
     target.pending.push_back(std::move(work));
     if (target.pending.size() > kQueueDepth) target.run_until(target.finished + 1);
   }
@@ -140,6 +167,21 @@ class Driver final : public GpuDriver {
     target->run_until(count);
   }
 
+
+  std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
+                                    FunctionRef<void(size_t)> queue_part) override {
+    const std::scoped_lock alone(capturing_);
+    std::vector<Works> parts(order.size());
+    for (size_t part = 0; part < parts.size(); ++part) {
+      {
+        const std::scoped_lock lock(mutex_);
+        queue(device, stream).captured = &parts[part];
+      }
+      queue_part(part);
+    }
+    return std::make_unique<Graph>(device, std::move(parts), order);
+  }
+
  private:
   Queue& queue(int device, NativeStream stream) {
     if (stream == nullptr) return queues_[device];
@@ -150,6 +192,7 @@ class Driver final : public GpuDriver {
   }
 
   int count_;
+  std::mutex capturing_;
   std::recursive_mutex mutex_;
   std::deque<Queue> queues_;  // the default streams come first
   std::deque<Position> events_;

@@ -6,6 +6,7 @@
 #include "doppio/base/integers.h"
 #include "doppio/base/lru_cache.h"
 #include "doppio/base/parallel.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio::dnn::onednn {
 namespace {
@@ -68,13 +69,11 @@ std::shared_ptr<const Primitive> prepared(CacheKey key, dnnl::primitive::kind ki
   });
 }
 
-View grouped_weights(const Convolution& problem) {
-  const View& weights = problem.weights;
-  const int64_t groups = problem.groups();
+View grouped(const View& weights, int64_t groups) {
   return groups == 1 ? weights : weights.unflatten(0, {groups, weights.size(0) / groups});
 }
 
-dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution& problem) {
+dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution& problem, const View& weights) {
   const Window& window = problem.window;
   memory::dims gaps = dims_of(window.dilation);
   for (int64_t& gap : gaps) --gap;
@@ -82,8 +81,8 @@ dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution
           dnnl::prop_kind::forward_inference,
           dnnl::algorithm::convolution_direct,
           describe(problem.x),
-          memory::desc(dims_of(grouped_weights(problem).shape()), kFloat, memory::format_tag::any),
-          problem.bias ? describe(*problem.bias) : memory::desc(),
+          memory::desc(dims_of(weights.shape()), kFloat, memory::format_tag::any),
+          problem.epilogue.bias ? describe(*problem.epilogue.bias) : memory::desc(),
           describe(problem.y),
           dims_of(window.stride),
           gaps,
@@ -100,30 +99,29 @@ CacheKey packing_key(const View& weights, const memory::desc& layout) {
 
 }  // namespace
 
-void convolve(const Convolution& problem, Storage* keeper) {
+void convolve(const Convolution& problem, const View& filters, Storage* keeper) {
+  const View weights = grouped(filters, problem.groups());
   const ThreadLimitScope threads;
   const auto primitive =
-      prepared(problem.key(), dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem); });
-  const View weights = grouped_weights(problem);
+      prepared(problem.key() << weights, dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem, weights); });
   const memory::desc layout = primitive->layout(DNNL_ARG_WEIGHTS);
   const auto pack = [&]() -> std::shared_ptr<const void> {
-    auto packed = std::make_shared<Scratch>(Stream(), layout.get_size());
+    auto packed = std::make_shared<Storage>(Device::cpu(), DType::UInt8, layout.get_size());
     memory from(describe(weights), engine(), weights.raw());
     memory to(layout, engine(), packed->data());
     dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to);
     return packed;
   };
-  const auto packed = std::static_pointer_cast<const Scratch>(
+  const auto packed = std::static_pointer_cast<const Storage>(
       keeper != nullptr ? keeper->derived(packing_key(weights, layout), pack) : pack());
   primitive->run({{DNNL_ARG_SRC, problem.x.raw()},
                   {DNNL_ARG_WEIGHTS, packed->data()},
-                  {DNNL_ARG_BIAS, problem.bias ? problem.bias->raw() : nullptr},
+                  {DNNL_ARG_BIAS, problem.epilogue.bias ? problem.epilogue.bias->raw() : nullptr},
                   {DNNL_ARG_DST, problem.y.raw()}});
 }
 
 bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) {
-  const bool planar = x.is_contiguous() && y.is_contiguous();
-  if (x.dtype() != DType::Float32 || x.count() == 0 || (planar && y.shape().from(2).product() == 1)) return false;
+  if (y.shape().from(2).product() == 1) return false;
   Dims pad_end = window.pad_end;
   for (int i = 0; i < window.rank(); ++i) {
     const int64_t covered = (y.size(i + 2) - 1) * window.stride[i] + window.kernel[i];
@@ -133,15 +131,11 @@ bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) 
   const ThreadLimitScope threads;
   const auto primitive =
       prepared(key_of(window) << y << x << static_cast<int64_t>(kind), dnnl::primitive::kind::pooling, [&] {
-        const Dims order = planar ? Dims::iota(x.rank()) : channels_last(x.rank());
-        const auto plain = [&](const View& view) {
-          return describe(View(nullptr, view.dtype(), view.shape(), dense_strides(view.shape(), order)));
-        };
         const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
                                : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
                                                           : dnnl::algorithm::pooling_avg_include_padding;
-        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, plain(x),
-                                                     plain(y), dims_of(window.stride), dims_of(window.kernel),
+        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, describe(x),
+                                                     describe(y), dims_of(window.stride), dims_of(window.kernel),
                                                      memory::dims(window.rank(), 0), dims_of(window.pad_begin),
                                                      dims_of(pad_end), attributes());
       });
@@ -153,13 +147,13 @@ void matmul(const Product& problem) {
   const ThreadLimitScope threads;
   const auto primitive = prepared(problem.key(), dnnl::primitive::kind::matmul, [&] {
     const memory::desc bias =
-        problem.bias ? describe(View(nullptr, DType::Float32, {1, 1, problem.c.size(2)})) : memory::desc();
+        problem.epilogue.bias ? describe(View(nullptr, DType::Float32, {1, 1, problem.c.size(2)})) : memory::desc();
     return dnnl::matmul::primitive_desc(engine(), describe(problem.a), describe(problem.b), bias, describe(problem.c),
                                         attributes());
   });
   primitive->run({{DNNL_ARG_SRC, problem.a.raw()},
                   {DNNL_ARG_WEIGHTS, problem.b.raw()},
-                  {DNNL_ARG_BIAS, problem.bias ? problem.bias->raw() : nullptr},
+                  {DNNL_ARG_BIAS, problem.epilogue.bias ? problem.epilogue.bias->raw() : nullptr},
                   {DNNL_ARG_DST, problem.c.raw()}});
 }
 

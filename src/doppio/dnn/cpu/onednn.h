@@ -1,4 +1,4 @@
-// The CPU backend. It computes in float32.
+// What the CPU leaves to oneDNN, on dense float32 operands.
 #pragma once
 
 #include "doppio/dnn/problems.h"
@@ -6,9 +6,9 @@
 namespace doppio::dnn::onednn {
 
 /// `keeper`, if given, is the weights' storage, which then keeps them in oneDNN's packed form.
-void convolve(const Convolution& problem, Storage* keeper);
+void convolve(const Convolution& problem, const View& filters, Storage* keeper);
 
-/// Returns false, having done nothing, for what oneDNN has no fast code for.
+/// For contiguous images. Returns false, having done nothing, for what oneDNN has no fast code for.
 bool try_pool(Pooling kind, const View& y, const View& x, const Window& window);
 
 void matmul(const Product& problem);

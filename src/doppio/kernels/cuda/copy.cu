@@ -6,6 +6,7 @@
 #include "doppio/kernels/cuda/map.cuh"
 #include "doppio/kernels/cuda/tile_plan.h"
 #include "doppio/kernels/words.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio::kernels {
 namespace {

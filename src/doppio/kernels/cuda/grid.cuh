@@ -4,6 +4,7 @@
 
 #include "doppio/base/integers.h"
 #include "doppio/kernels/launch.h"
+#include "doppio/kernels/words.h"
 
 namespace doppio::kernels {
 
@@ -22,11 +23,5 @@ void start(Cuda on, Grid grid, void (*kernel)(Parameters...), const Arguments&..
   kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, stream>>>(arguments...);
   cuda::check(cudaGetLastError());
 }
-
-/// Several elements that move in one instruction.
-template <class T, int Lanes>
-struct alignas(sizeof(T) * Lanes) Packet {
-  T lanes[Lanes];
-};
 
 }  // namespace doppio::kernels

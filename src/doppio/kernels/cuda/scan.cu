@@ -8,6 +8,7 @@
 #include "doppio/kernels/cuda/grid.cuh"
 #include "doppio/kernels/index_list.h"
 #include "doppio/kernels/scan.h"
+#include "doppio/device/scratch.h"
 
 namespace doppio::kernels {
 namespace {

@@ -7,7 +7,7 @@ struct Relu {
   using Takes = Floats;
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return x < 0 ? 0 : x;
+    return kernels::rectified_if(true, x);
   }
   static void gradient(auto& g) { g.emit("ReluGradient", {g.y(0), g.dy(0)}, {g.dx(0)}); }
 };

@@ -37,7 +37,7 @@ struct FunctorOperator {
 
 template <class F>
 struct UnaryOperator : FunctorOperator<F> {
-  void describe(Schema& s) { this->describe_functor(s.input("X").strided().output("Y").in_place()); }
+  void describe(Schema& s) { this->describe_functor(s.input("X").strided().output("Y").strided().in_place()); }
   static TensorType infer(const Tensor& x) { return UnaryOperator::result(TensorType::like(x)); }
   void run(Context& ctx, const Tensor& x, Tensor& y) const { this->launch(ctx, y, x, x); }
 };
@@ -47,7 +47,7 @@ struct BinaryOperator : FunctorOperator<F> {
   Broadcast broadcast;
 
   void describe(Schema& s) {
-    this->describe_functor(s.input("A").strided().input("B").strided().output("C").in_place(2));
+    this->describe_functor(s.input("A").strided().input("B").strided().output("C").strided().in_place(2));
     broadcast.describe(s);
   }
   TensorType infer(const Tensor& a, const Tensor& b) const { return this->result(broadcast.result(a, b)); }

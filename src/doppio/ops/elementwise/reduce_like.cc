@@ -11,7 +11,7 @@ struct SumReduceLike {
   Broadcast broadcast{true};
 
   void describe(Schema& s) {
-    s.takes(Numbers{}).input("A").input("B").unmoved().of(AllTypes{}).output("C");
+    s.takes(Numbers{}).input("A").input("B").shape_only().of(AllTypes{}).output("C");
     broadcast.describe(s);
   }
   TensorType infer(const Tensor& a, const Tensor& b) const {

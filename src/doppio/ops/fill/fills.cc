@@ -22,7 +22,7 @@ struct Filling {
     require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape),
             "extra_shape and input_as_shape need an input");
     s.input("like").optional();
-    input_as_shape ? s.on_host().of(Indices{}) : s.unmoved().of(AllTypes{});
+    input_as_shape ? s.on_host().of(Indices{}) : s.shape_only().of(AllTypes{});
     s.output("Y").of(DTypeSet(dtype.value));
   }
 
@@ -120,7 +120,7 @@ struct UniformFill : Filling {
   float max = 1;
 
   void describe(Schema& s) {
-    describe_shape(s);
+    describe_shape(s.random());
     s.attribute("min", min, "the lowest value");
     s.attribute("max", max, "the highest value");
     for (const char* name : {"min", "max"}) s.input(name).optional(s.input_count() < 2).on_host().of(Floats{});
@@ -146,7 +146,7 @@ struct GaussianFill : Filling {
   float deviation = 1;
 
   void describe(Schema& s) {
-    describe_shape(s);
+    describe_shape(s.random());
     s.attribute("mean", mean, "the mean");
     s.attribute("std", deviation, "the standard deviation");
   }
@@ -163,7 +163,7 @@ struct XavierFill : Filling {
   static constexpr auto doc =
       "float32 values drawn uniformly within sqrt(3 / n) of 0, for n elements per index of axis 0.";
 
-  void describe(Schema& s) { describe_shape(s); }
+  void describe(Schema& s) { describe_shape(s.random()); }
   static void run(Context& ctx, Tensor& y) {
     const float bound = root_of_share(3, y, 0);
     ctx.launch(RandomFillKernel{y, Distribution::Uniform, -bound, 2 * bound, ctx.random()});
@@ -174,7 +174,7 @@ struct MSRAFill : Filling {
   static constexpr auto doc =
       "float32 values drawn normally with deviation sqrt(2 / n), for n elements per index of axis 1.";
 
-  void describe(Schema& s) { describe_shape(s); }
+  void describe(Schema& s) { describe_shape(s.random()); }
   static void run(Context& ctx, Tensor& y) {
     ctx.launch(RandomFillKernel{y, Distribution::Normal, 0, root_of_share(2, y, 1), ctx.random()});
   }

@@ -43,7 +43,7 @@ struct SampleAs {
 struct SampleAsGradient {
   static constexpr auto doc = "Zeros like X, with the rows of dY at those whose label is above zero.";
 
-  static void describe(Schema& s) { s.input("X").unmoved().input("labels").of(Indices{}).input("dY").output("dX"); }
+  static void describe(Schema& s) { s.input("X").shape_only().input("labels").of(Indices{}).input("dY").output("dX"); }
   static TensorType infer(const Tensor& x, const Tensor& labels, const Tensor& dy) {
     require_label_per_row(x, labels);
     require(dy.rank() == x.rank() && dy.shape().from(1) == x.shape().from(1),

@@ -24,7 +24,7 @@ struct SparseToDense {
     s.attribute("output_first_dim", first_size, "the number of rows").at_least(0);
     s.takes(Numbers{}).input("indices").of(Indices{});
     if (s.input_count() == 2 && first_size == 0) s.on_host();
-    s.input("values").input("like").optional().unmoved().of(AllTypes{}).output("Y");
+    s.input("values").input("like").optional().shape_only().of(AllTypes{}).output("Y");
   }
   TensorType infer(const Tensor& indices, const Tensor& values, const Tensor* like) const {
     int64_t rows = first_size > 0 || like == nullptr ? first_size : like->size(0);

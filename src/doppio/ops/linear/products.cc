@@ -65,7 +65,7 @@ struct MatMul : Transposes {
         .weight()
         .input("like")
         .optional()
-        .unmoved()
+        .shape_only()
         .of(AllTypes{})
         .output("Y");
     s.attribute("axis_a", axis_a, "A is a matrix whose columns are the axes from this one on");

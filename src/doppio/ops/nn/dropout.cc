@@ -15,7 +15,7 @@ struct Dropout {
     s.attribute("ratio", ratio, "the probability of dropping an element");
     s.attribute("is_test", is_test, "pass the input through, with a mask of all true").required();
     require(ratio >= 0 && ratio <= 1, "ratio must be from 0 to 1, got {}", ratio);
-    s.takes(Floats{}).input("X").strided().output("Y");
+    s.random(!is_test).takes(Floats{}).input("X").strided().output("Y");
     is_test ? s.view() : s.in_place();
     s.output("mask").optional().of(Types<bool>{});
   }

@@ -46,7 +46,7 @@ struct SpatialBN {
     require(epsilon > 0 && momentum >= 0 && momentum <= 1,
             "epsilon must be positive and momentum from 0 to 1, got {} and {}", epsilon, momentum);
 
-    s.takes(dnn::ProductTypes{}).input("X").strided().output("Y").in_place();
+    s.takes(dnn::ProductTypes{}).input("X").strided().output("Y").strided().in_place();
     for (const char* name : {"scale", "bias", "mean", "var"}) s.input(name).of(Types<float>{}).weight();
     for (const char* name : {"sums", "square_sums"})
       s.input(name).of(Types<float>{}).optional(is_test || num_batches == 1);

@@ -11,7 +11,7 @@ struct Pool {
   bool global = false;
 
   void describe_pool(Schema& s) {
-    s.takes(Floats{}).input("X").strided().output("Y");
+    s.takes(Floats{}).input("X").strided().output("Y").strided();
     s.attribute("global_pooling", global, "one window over the whole image");
     order.describe(s);
     if (!global) window.describe(s);
@@ -29,8 +29,7 @@ struct Pool {
   }
 
   void run(Context& ctx, const Tensor& input, Tensor& y) const {
-    const Dims layout = infer(input).order;
-    const View x = order.channels_second<View>(ctx.in_order(input, layout.empty() ? Dims::iota(y.rank()) : layout));
+    const View x = order.channels_second<View>(input);
     const Dims image = spatial_shape(x);
     dnn::pool(ctx.stream(), kind, order.channels_second<View>(y), x, window.place(image, image).window);
   }

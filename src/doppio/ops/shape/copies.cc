@@ -8,7 +8,7 @@ namespace {
 /// An operator whose output is a contiguous copy of `Op::view_of` its input.
 template <class Op>
 struct Rearranging : Op {
-  void describe(Schema& s) { Op::describe(s.input("X").strided().output("Y")); }
+  void describe(Schema& s) { Op::describe(s.input("X").strided().output("Y").strided()); }
   TensorType infer(const Tensor& x) const { return {x.dtype(), this->view_of(x).shape()}; }
   void run(Context& ctx, const Tensor& x, Tensor& y) const { ctx.copy(y, this->view_of(x)); }
 };
@@ -45,7 +45,7 @@ struct ChannelShuffle {
   int64_t group = 1;
 
   void describe(Schema& s) {
-    s.input("X").strided().output("Y");
+    s.input("X").strided().output("Y").strided();
     s.attribute("group", group, "the number of groups").at_least(1);
     order.describe(s);
   }
@@ -55,10 +55,7 @@ struct ChannelShuffle {
     return TensorType::like(x);
   }
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
-    const View image = order.channels_second<View>(x);
-    const int64_t each = image.size(1) / group;
-    ctx.copy(order.channels_second<View>(y).unflatten(1, {each, group}),
-             image.unflatten(1, {group, each}).move_axis(1, 2));
+    shuffle_channels(ctx, order.channels_second<View>(y), order.channels_second<View>(x), group);
   }
 };
 

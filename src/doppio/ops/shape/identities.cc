@@ -66,7 +66,7 @@ struct Cast {
         .strided()
         .input("like")
         .optional()
-        .unmoved()
+        .shape_only()
         .of(PlainTypes{})
         .output("Y")
         .of(DTypeSet(to.value));

@@ -17,6 +17,17 @@ struct JoinAxis {
     order.describe(s);
   }
   int axis_in(int rank) const { return wrap_axis(given.value_or(order.channels_last() ? 3 : 1), rank); }
+  /// Where the part of that shape lies in the whole, if it starts at `start`, which is moved past it.
+  View next_window(const View& whole, const Dims& part, int64_t& start) const {
+    const int axis = axis_in(whole.rank());
+    const int64_t first = std::exchange(start, start + (add_axis ? 1 : part[axis]));
+    return add_axis ? whole.select(axis, first) : whole.slice(axis, first, part[axis]);
+  }
+  std::vector<View> windows(const View& whole, std::span<const Dims> parts) const {
+    std::vector<View> found;
+    for (int64_t start = 0; const Dims& part : parts) found.push_back(next_window(whole, part, start));
+    return found;
+  }
 };
 
 struct Concat : JoinAxis {
@@ -24,7 +35,7 @@ struct Concat : JoinAxis {
       "Joins tensors along an axis. `split_info` gives their sizes on it, as int32 on the host.";
 
   void describe(Schema& s) {
-    s.input("parts").repeated().strided().output("Y").output("split_info").optional().on_host();
+    s.input("parts").repeated().part().output("Y").strided().output("split_info").optional().on_host();
     describe_axis(s, "with axis, stack the inputs along a new one");
   }
   int axis_for(const View& part) const { return axis_in(part.rank() + (add_axis ? 1 : 0)); }
@@ -44,15 +55,46 @@ struct Concat : JoinAxis {
   }
 
   void run(Context& ctx, Inputs parts, Tensor& y, Tensor* split_info) const {
+    for (int64_t start = 0; const Tensor* part : parts) ctx.copy(next_window(y, part->shape(), start), *part);
+    if (split_info == nullptr) return;
     const int axis = axis_for(*parts[0]);
     std::vector<int64_t> sizes;
-    int64_t start = 0;
-    for (const Tensor* part : parts) {
-      const View source = piece(*part, axis);
-      ctx.copy(y.View::slice(axis, start, source.size(axis)), source);
-      start += sizes.emplace_back(source.size(axis));
+    for (const Tensor* part : parts) sizes.push_back(piece(*part, axis).size(axis));
+    write_integers(*split_info, sizes);
+  }
+};
+
+struct Interleave : Concat {
+  static constexpr auto doc = "Concat, then ChannelShuffle with a group for each part.";
+  int64_t shuffled_axis = 1;
+
+  void describe(Schema& s) {
+    Concat::describe(s);
+    s.attribute("shuffled_axis", shuffled_axis, "that of the channels");
+  }
+  TensorType infer(Inputs parts) const {
+    const TensorType type = Concat::infer(parts)[0];
+    require(type.shape.size() >= 2 && type.at(nullptr).size(shuffled_axis) % std::ssize(parts) == 0,
+            "the channels of {} do not split into {} groups", type.shape, parts.size());
+    return type;
+  }
+  std::vector<View> windows(const View& whole, std::span<const Dims> parts) const {
+    const int axis = whole.axis(shuffled_axis);
+    if (add_axis || axis != axis_in(whole.rank()) || whole.count() == 0 || std::ranges::count(parts, parts[0]) < std::ssize(parts)) return {};
+    std::vector<View> found(parts.size());
+    for (int64_t i = 0; i < std::ssize(parts); ++i) found[i] = whole.slice(axis, i, parts[i][axis], std::ssize(parts));
+    return found;
+  }
+  void run(Context& ctx, Inputs parts, Tensor& y) const {
+    std::vector<Dims> shapes(parts.size());
+    std::ranges::transform(parts, shapes.begin(), &View::shape);
+    if (const std::vector<View> places = windows(y, shapes); !places.empty()) {
+      for (size_t i = 0; i < parts.size(); ++i) ctx.copy(places[i], *parts[i]);
+      return;
     }
-    if (split_info != nullptr) write_integers(*split_info, sizes);
+    Tensor joined = ctx.scratch(y.shape(), y.dtype());
+    Concat::run(ctx, parts, joined, nullptr);
+    shuffle_channels(ctx, y.View::move_axis(shuffled_axis, 1), joined.move_axis(shuffled_axis, 1), std::ssize(parts));
   }
 };
 
@@ -67,6 +109,7 @@ struct Split : JoinAxis {
     describe_axis(s, "with axis, give each index its own output, without the axis");
     count = s.output_count() > 0 ? static_cast<int64_t>(s.output_count()) : std::max<int64_t>(std::ssize(split), 1);
     s.documenting() ? s.output("parts").repeated() : s.output("parts").repeated(count);
+    s.part();
   }
 
   std::vector<TensorType> infer(const Tensor& x) const {
@@ -86,13 +129,7 @@ struct Split : JoinAxis {
   }
 
   void run(Context& ctx, const Tensor& x, Outputs parts) const {
-    const int axis = axis_in(x.rank());
-    int64_t start = 0;
-    for (const View& part : parts) {
-      const View piece = add_axis ? part.unsqueeze(axis) : part;
-      ctx.copy(piece, x.View::slice(axis, start, piece.size(axis)));
-      start += piece.size(axis);
-    }
+    for (int64_t start = 0; const View& part : parts) ctx.copy(part, next_window(x, part.shape(), start));
   }
 };
 
@@ -101,6 +138,7 @@ struct Split : JoinAxis {
 void register_joins(Registry& registry) {
   registry.add<Concat>("Concat");
   registry.add<Split>("Split");
+  registry.add_internal<Interleave>("Interleave");
 }
 
 }  // namespace doppio::ops

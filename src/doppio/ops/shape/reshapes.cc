@@ -49,7 +49,7 @@ struct Reshaping : Op {
 struct ResizeLike {
   static constexpr auto doc = "The elements of X in the shape of `like`.";
 
-  static void describe(Schema& s) { s.input("X").input("like").unmoved().of(AllTypes{}).output("Y").view(); }
+  static void describe(Schema& s) { s.input("X").input("like").shape_only().of(AllTypes{}).output("Y").view(); }
   static TensorType infer(const Tensor& x, const Tensor& like) {
     require(x.count() == like.count(), "the inputs must have as many elements");
     return {x.dtype(), like.shape()};
@@ -110,7 +110,7 @@ struct Shape {
   std::vector<int64_t> axes;
 
   void describe(Schema& s) {
-    s.input("X").unmoved().output("shape").on_host();
+    s.input("X").shape_only().output("shape").on_host();
     s.attribute("axes", axes, "the axes to give, if not all");
   }
   std::vector<int64_t> sizes(const View& x) const {

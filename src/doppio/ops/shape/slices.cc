@@ -43,7 +43,7 @@ struct Slice : Slicing {
   static constexpr auto doc = "A range of each leading axis. Indices past the end stop at it.";
 
   void describe(Schema& s) {
-    describe_bounds(s.input("X").strided().output("Y"), true);
+    describe_bounds(s.input("X").strided().output("Y").strided(), true);
     require(s.input_count() != 2, "give both starts and ends as inputs, or neither");
     require(s.input_count() == 3 || s.has({"starts", "ends"}), "give starts and ends, as attributes or as inputs");
   }
@@ -61,7 +61,7 @@ struct SliceGradient : Slicing {
 
   void describe(Schema& s) {
     require(s.input_count() != 3, "give both starts and ends as inputs, or neither");
-    describe_bounds(s.takes(PlainTypes{}).input("X").unmoved().output("dX"), s.input_count() != 2);
+    describe_bounds(s.takes(PlainTypes{}).input("X").shape_only().output("dX"), s.input_count() != 2);
     s.input("dY");
   }
   TensorType infer(Inputs inputs) const {

@@ -1,0 +1,39 @@
+#include "doppio/cli/loading.h"
+
+namespace doppio::cli {
+namespace {
+
+NamedTensors read_input(const std::string& argument, const Model& model) {
+  // Paths and blob names may hold '=' too, so an existing file and a known input come first.
+  if (!std::filesystem::exists(argument)) {
+    const auto known =
+        std::ranges::find_if(model.inputs(), [&](const std::string& name) { return argument.starts_with(name + "="); });
+    const size_t split = known != model.inputs().end() ? known->size() : argument.find('=');
+    if (split != std::string::npos) return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
+  }
+  if (!argument.ends_with(".npy")) return load_tensors(argument);
+  require(model.inputs().size() == 1, "{}: say which input this is, as NAME={}", argument, argument);
+  return {{model.inputs()[0], load_npy(argument)}};
+}
+
+}  // namespace
+
+std::optional<std::vector<std::string>> chosen_outputs(const NetOptions& options) {
+  return options.blobs.empty() ? std::nullopt : std::optional(options.blobs);
+}
+
+std::unique_ptr<const Model> load_model(const ModelCommandOptions& options) {
+  const ModelOptions chosen{Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options),
+                            options.strict, !options.plain};
+  // NOLINTNEXTLINE(modernize-make-unique): a Model cannot move
+  return std::unique_ptr<const Model>(new Model(load(options.net, options.init, chosen)));
+}
+
+NamedTensors read_inputs(const Model& model, const ModelCommandOptions& options) {
+  NamedTensors inputs;
+  for (const std::string& argument : options.inputs)
+    std::ranges::move(read_input(argument, model), std::back_inserter(inputs));
+  return inputs;
+}
+
+}  // namespace doppio::cli

@@ -1,0 +1,123 @@
+#include <bit>
+
+#include "doppio/base/integers.h"
+#include "doppio/dnn/channels.kernel.h"
+#include "doppio/dnn/cpu/layers.h"
+#include "doppio/dnn/cpu/onednn.h"
+#include "doppio/dnn/operands.h"
+#include "doppio/kernels/copy.h"
+#include "doppio/tensor/copy.h"
+#include "doppio/tensor/stream_access.h"
+#include "doppio/kernels/launch.h"
+
+namespace doppio::dnn {
+namespace {
+
+/// Returns whether there was nothing to sum, in which case `y` is done.
+bool finish_if_empty(const Convolution& problem, Stream stream) {
+  if (problem.y.count() == 0) return true;
+  if (problem.x.count() > 0) return false;
+  kernels::fill(stream, problem.y, 0);
+  kernels::launch(stream, FinishSums{problem.y, problem.y, problem.epilogue});
+  return true;
+}
+
+void crop_negative_padding(Convolution& problem) {
+  Window& window = problem.window;
+  for (int i = 0; i < window.rank(); ++i) {
+    const int64_t skipped = std::max<int64_t>(-window.pad_begin[i], 0);
+    if (skipped > 0) problem.x = problem.x.slice(i + 2, skipped, problem.x.size(i + 2) - skipped);
+    window.pad_begin[i] += skipped;
+    window.pad_end[i] = std::max<int64_t>(window.pad_end[i], 0);
+  }
+}
+
+/// Calls `backend` with the images as Convolution promises them.
+void with_regular_images(Stream stream, Convolution problem, FunctionRef<void(const Convolution&)> backend) {
+  if (finish_if_empty(problem, stream)) return;
+  crop_negative_padding(problem);
+  Operands operands(stream);
+  const View y = problem.y;
+  if (!problem.planar) {
+    constexpr int64_t kLeastAsyncCopy = 4;
+    problem.x = operands.pixel_input(problem.x, uses_cuda(stream) ? kLeastAsyncCopy : 1);
+    if (!Pixels::of(y)) problem.y = operands.pixel_output(y);
+    if (auto& residual = problem.epilogue.residual) residual = operands.pixel_input(*residual);
+  }
+  backend(problem);
+  operands.finish(y, problem.y);
+}
+
+void convolve_in_onednn(Stream stream, const Convolution& whole) {
+  convolve_through(stream, whole, {.bias = true}, [&](Convolution problem) {
+    Operands operands(stream);
+    const Tensor held = std::exchange(problem.weights, {});  // a simulated stream's queue may hold no tensor
+    const bool usable = held.dtype() == DType::Float32 && held.is_dense();
+    const View weights = usable ? View(held) : operands.input(held, DType::Float32, problem.order());
+    Storage* const keeper = stream.is_host() && usable ? &held.storage() : nullptr;
+    kernels::launch_on_cpu(stream, [problem, weights, keeper] { onednn::convolve(problem, weights, keeper); });
+  });
+}
+
+void convolve_on_cuda(Stream stream, Convolution problem) {
+  problem.weights = cached_copy(problem.weights, stream.device(), problem.order());
+  if (address_of(problem.weights.raw()) % 16 != 0) {
+    const Tensor aligned = Tensor::empty_in_order(problem.filter_shape, problem.order(), problem.x.dtype(), stream.device());
+    copy(aligned, std::exchange(problem.weights, aligned));
+  }
+  StreamAccess access(stream);
+  access.reads(problem.weights);
+  gpu_module().convolve(stream, problem);
+}
+
+void convolve_anywhere(Stream stream, const Convolution& whole, bool packed) {
+  with_regular_images(stream, whole, [&](const Convolution& problem) {
+    if (uses_cuda(stream)) return convolve_on_cuda(stream, problem);
+    const bool own = packed && stream.is_host() && cpu::has_kernel(problem.filter_shape, problem.groups());
+    own ? cpu::convolve(problem) : convolve_in_onednn(stream, problem);
+  });
+}
+
+}  // namespace
+
+Dims channels_last(int rank) {
+  Dims order = Dims::iota(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+bool prefers_channels_last(Device device, DType dtype, Precision precision) {
+  return device.is_cpu() || dtype != DType::Float32 || precision != Precision::FP32;
+}
+
+int64_t best_pitch(Device device, DType dtype, int64_t channels) {
+  if (device.is_cpu() || channels == 0) return channels;
+  const int64_t lanes = std::max<int64_t>(16 / item_size(dtype), 1);
+  const int64_t least = std::max<int64_t>(lanes / 4, 1);
+  return channels > lanes ? round_up(channels, lanes)
+                          : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(channels, least))));
+}
+
+void convolve(Stream stream, Precision precision, const View& y, const View& x, const Tensor& weights, const View* bias,
+              const Window& window) {
+  // A layout that the output leaves open is taken from the input.
+  const bool either = y.is_contiguous() && y.permute(channels_last(y.rank())).is_contiguous();
+  const Epilogue epilogue{bias != nullptr ? std::optional(*bias) : std::nullopt};
+  const Layer layer{weights, weights.shape(), window, {}, epilogue};
+  const Convolution problem{layer, y, x, precision, (either ? x : y).is_contiguous()};
+  convolve_anywhere(stream, problem, false);
+}
+
+Tensor pack_weights(const Tensor& weights, int64_t groups, Device device) {
+  if (device.is_cpu() && cpu::has_kernel(weights.shape(), groups)) return cpu::pack_weights(weights, groups);
+  Tensor packed = Tensor::empty_in_order(weights.shape(), channels_last(weights.rank()), weights.dtype(), device);
+  copy(packed, weights);
+  return packed;
+}
+
+void apply(Stream stream, Precision precision, const View& y, const View& x, const Layer& layer) {
+  const Convolution problem{layer, y, x, precision};
+  convolve_anywhere(stream, problem, true);
+}
+
+}  // namespace doppio::dnn
