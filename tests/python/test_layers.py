@@ -1,6 +1,5 @@
 """A model's convolution and pooling kernels, against NumPy."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -125,7 +124,6 @@ def test_every_method_that_tuning_could_choose(tmp_path, precision):
         forced.parent.mkdir(parents=True)
         lines = [f"{problem} {sorted(methods)[rank % len(methods)]}" for problem, *methods in rankings]
         forced.write_text("\n".join(lines))
-        print(rank, *lines, sep="\n", file=sys.stderr)
         check_layers_with(forced.parents[1], precision)
 
     with ThreadPoolExecutor(14) as pool:

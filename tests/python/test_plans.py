@@ -1,10 +1,6 @@
 """How a model runs: its memory, its graphs, changing shapes and threads."""
 
 import os
-import pty
-import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -155,3 +151,34 @@ def test_tuning_is_kept_and_a_damaged_cache_costs_only_time(tmp_path):
         cache.write_bytes(damaged)
         run_python(ONE_LAYER, DOPPIO_CACHE_DIR=str(tmp_path))
     run_python(ONE_LAYER, DOPPIO_CACHE_DIR=str(cache))  # where no folder can be made
+
+
+@pytest.mark.parametrize("batch", [2, 7, 9, 22])
+def test_a_large_batch_is_cut_up_on_the_cpu(batch):
+    b, y = branching_net()
+    model = assert_optimized_like_plain(b, y, {"x": floats(batch, 3, 150, 150)}, "cpu")[1]
+    assert plan_figures(model)["arena"] < 3 * 150 * 150 * 4 * 100
+
+
+def test_a_large_batch_crosses_the_bus_in_slices():
+    b = Builder()
+    y = b.add("Relu", "x")
+    image = floats(5, 1 << 22)
+    assert_same(b.load(y, device="cuda").run({"x": image})[y], np.maximum(image, 0))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda b, y: b.add("Softmax", y, axis=0),
+        lambda b, y: b.add("Softmax", y, axis=-4),
+        lambda b, y: b.add("Concat", y, y, axis=0),
+        lambda b, y: b.add("Flatten", y, axis=2),
+        lambda b, y: b.add("Add", y, floats(8, 1, 1, 1)),
+        lambda b, y: b.add("Add", y, b.add("Flatten", b.add("MaxPool", y, global_pooling=1))),
+    ],
+)
+def test_a_batch_whose_items_mix_stays_whole(mix):
+    b = Builder()
+    y = mix(b, b.conv("x", 1024, 8))
+    assert_optimized_like_plain(b, y, {"x": floats(8, 1024, 8, 8)}, "cpu")

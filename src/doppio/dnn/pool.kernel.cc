@@ -114,7 +114,9 @@ void PoolKernel::operator()(B on) const {
                PoolWindow<T, Lanes, Index>{y.raw<Packet<T, Lanes>>(), x.raw<Packet<T, Lanes>>(), kind,
                                            packets(in.channels), packets(out.pitch), packets(in.pitch), {y, x, window}});
     };
-    if (small && word == 16) return slide.template operator()<16 / sizeof(T), int32_t>();
+    const bool plenty = !whole_plane || y.bytes() / 16 >= kFillsAGpu;
+    if (small && word == 16 && plenty) return slide.template operator()<16 / sizeof(T), int32_t>();
+    if (small && word >= 4) return slide.template operator()<sizeof(T) == 2 ? 2 : 1, int32_t>();
     slide.template operator()<1, int64_t>();
   });
 }

@@ -121,15 +121,9 @@ Profile Model::profile(const NamedTensors& inputs) const {
 
 std::string Model::explain() const {
   const graph::Graph& graph = usual_->graph();
-  std::set<const Storage*> counted;
-  int64_t weight_bytes = 0;
-  for (const auto& [name, constant] : graph.values) {
-    if (constant.holds_tensor() && counted.insert(&constant.stored_tensor().storage()).second)
-      weight_bytes += constant.stored_tensor().storage().bytes();
-  }
   std::string out = text("{} on {} in {}: {} steps for {} operators, {} bytes of weights\ninputs: {}\noutputs: {}\n",
                          label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), program_.graph.nodes.size(),
-                         weight_bytes, joined(input_names_), joined(output_names_));
+                         usual_->weight_bytes(), joined(input_names_), joined(output_names_));
   usual_->with_session([&](const Session& session) { out += explain_steps(graph, session, target_.device); });
   return out;
 }

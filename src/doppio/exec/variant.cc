@@ -3,6 +3,10 @@
 #include "doppio/exec/evaluate.h"
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
+#include "doppio/base/integers.h"
+#include "doppio/base/parallel.h"
+#include "doppio/graph/batchwise.h"
+#include "doppio/tensor/copy.h"
 
 namespace doppio {
 
@@ -10,6 +14,12 @@ Variant::Variant(graph::Graph graph, Target target, bool optimize)
     : graph_(std::move(graph)), target_(target), optimized_(optimize) {
   const auto on_host = [](const OperatorDef& op, std::vector<Blob> inputs) { return evaluate(op, std::move(inputs)); };
   optimize ? graph::optimize(graph_, target, on_host) : graph::place_constants(graph_, target.device);
+  batchwise_ = optimize && graph::is_batchwise(graph_);
+  std::set<const Storage*> counted;
+  for (const auto& [name, constant] : graph_.values) {
+    if (constant.holds_tensor() && counted.insert(&constant.stored_tensor().storage()).second)
+      weight_bytes_ += constant.stored_tensor().storage().bytes();
+  }
   reads_ = graph::count_reads(graph_);
   only_narrowed_.resize(reads_.size());
   for (const graph::Node& node : graph_.nodes) {
@@ -67,12 +77,54 @@ Tensor Variant::take_output(Session& session, graph::ValueId id) const {
   return value.is_sole_owner() && value.is_contiguous() ? value : value.clone();
 }
 
-std::vector<Tensor> Variant::run(std::span<const Input> inputs, Profile* profile) const {
+std::vector<Tensor> Variant::run_whole(std::span<const Input> inputs, Profile* profile) const {
   std::vector<Tensor> outputs;
   with_session([&](Session& session) {
     feed(session, inputs);
     session.run(profile);
     for (const graph::ValueId id : graph_.outputs) outputs.push_back(take_output(session, id));
+  });
+  return outputs;
+}
+
+Variant::Slicing Variant::slicing_for(std::span<const Input> inputs) const {
+  if (!batchwise_ || inputs.empty()) return {};
+  int64_t bytes = 0;
+  for (const auto& [id, tensor, dtype] : inputs) {
+    if (tensor.rank() < 2 || tensor.size(0) != inputs[0].tensor.size(0) || tensor.device().is_gpu()) return {};
+    bytes += tensor.bytes();
+  }
+  const int64_t batch = inputs[0].tensor.size(0);
+  // A GPU works on one slice while the next crosses the bus, if each is large enough to keep it busy.
+  if (target_.device.is_gpu()) return {std::min(bytes / (32 * kMiB), batch)};
+
+  // A slice's activations stay in the cache, but each slice reads all the weights.
+  const int64_t slices = std::min(bytes / std::max(512 * kKiB, weight_bytes_ / 32), batch);
+  const int64_t threads = available_threads();
+  const bool shares_evenly = 10 * round_up(batch, threads) <= 11 * batch;
+  return slices >= threads && shares_evenly ? Slicing{slices / threads * threads, true} : Slicing{slices};
+}
+
+std::vector<Tensor> Variant::run(std::span<const Input> inputs, Profile* profile) const {
+  const Slicing slicing = slicing_for(inputs);
+  if (slicing.slices <= 1 || profile != nullptr) return run_whole(inputs, profile);
+  const int64_t batch = inputs[0].tensor.size(0);
+  std::vector<Tensor> outputs;
+  std::mutex allocating;
+  std::atomic<int64_t> next = 0;
+  parallel_workers(slicing.thread_each ? slicing.slices : 1, [&](int, int) {
+    for (int64_t slice = next++; slice < slicing.slices; slice = next++) {
+      const int64_t first = batch * slice / slicing.slices;
+      const int64_t count = batch * (slice + 1) / slicing.slices - first;
+      std::vector<Input> items(inputs.begin(), inputs.end());
+      for (Input& item : items) item.tensor = item.tensor.slice(0, first, count);
+      const std::vector<Tensor> results = run_whole(items, nullptr);
+      std::unique_lock lock(allocating);
+      for (size_t i = outputs.size(); i < results.size(); ++i)
+        outputs.push_back(Tensor::empty(results[i].shape().with(0, batch), results[i].dtype(), results[i].device()));
+      lock.unlock();
+      for (size_t i = 0; i < results.size(); ++i) copy(outputs[i].slice(0, first, count), results[i]);
+    }
   });
   return outputs;
 }

@@ -1,7 +1,9 @@
 #include "doppio/formats/caffe2.h"
 
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
 #include <cctype>
@@ -10,6 +12,11 @@
 #include "caffe2.pb.h"
 #include "doppio/base/check.h"
 #include "doppio/formats/file.h"
+#include "doppio/base/finally.h"
+#include "doppio/base/integers.h"
+#include "doppio/base/parallel.h"
+#include "doppio/base/progress.h"
+#include "doppio/device/cpu/host.h"
 
 namespace doppio::formats {
 namespace {
@@ -31,47 +38,47 @@ DeviceOption from_wire(const wire::DeviceOption& message) {
   return option;
 }
 
-NetDef from_wire(wire::NetDef& message);
+NetDef from_wire(const wire::NetDef& message);
 
 template <class Field>
 auto to_vector(const Field& field) {
   return std::vector<typename Field::value_type>(field.begin(), field.end());
 }
 
-Argument from_wire(wire::Argument& message) {
+Argument from_wire(const wire::Argument& message) {
   if (message.has_i()) return message.i();
   if (message.has_f()) return double{message.f()};
   if (message.has_s()) return message.s();
-  if (message.has_n()) return std::make_shared<const NetDef>(from_wire(*message.mutable_n()));
+  if (message.has_n()) return std::make_shared<const NetDef>(from_wire(message.n()));
   if (message.ints_size() > 0) return to_vector(message.ints());
   if (message.floats_size() > 0) return to_vector(message.floats());
   if (message.strings_size() > 0) return to_vector(message.strings());
   return {};
 }
 
-/// Empties the message as it goes, so that weights are not held twice.
-OperatorDef from_wire(wire::OperatorDef& message) {
+OperatorDef from_wire(const wire::OperatorDef& message) {
   OperatorDef op{
       message.type(), to_vector(message.input()), to_vector(message.output()), {}, from_wire(message.device_option())};
-  for (wire::Argument& argument : *message.mutable_arg()) {
+  for (const wire::Argument& argument : message.arg()) {
     const auto [place, added] = op.arguments.emplace(argument.name(), from_wire(argument));
     require(added || place->second == from_wire(argument), "operator {} has two values for \"{}\"", op.type,
             argument.name());
-    wire::Argument().Swap(&argument);
   }
   return op;
 }
 
-NetDef from_wire(wire::NetDef& message) {
+OperatorDef operator_from_wire(const wire::OperatorDef& message, size_t position) {
+  require(message.has_type(), "it is not a Caffe2 net: operator {} has no type", position);
+  return from_wire(message);
+}
+
+NetDef from_wire(const wire::NetDef& message) {
   NetDef net{message.name(),
              {},
              to_vector(message.external_input()),
              to_vector(message.external_output()),
              from_wire(message.device_option())};
-  for (wire::OperatorDef& op : *message.mutable_op()) {
-    require(op.has_type(), "it is not a Caffe2 net: operator {} has no type", net.operators.size());
-    net.operators.push_back(from_wire(op));
-  }
+  for (const wire::OperatorDef& op : message.op()) net.operators.push_back(operator_from_wire(op, net.operators.size()));
   return net;
 }
 
@@ -122,12 +129,53 @@ void to_wire(const NetDef& net, wire::NetDef& message) {
   to_wire(net.device_option, *message.mutable_device_option());
 }
 
+void require_parsed(bool parsed, std::string_view what) {
+  require(parsed, "it is truncated, or not a serialized Caffe2 {}", what);
+}
+
 template <class Message>
 Message parse_binary(std::string_view bytes, std::string_view what) {
   Message message;
-  require(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-          "it is truncated, or not a serialized Caffe2 {}", what);
+  require_parsed(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), what);
   return message;
+}
+
+/// A serialized net as its operators, and a message with its other fields.
+std::pair<std::vector<std::string_view>, wire::NetDef> split_net(std::string_view bytes) {
+  using Format = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
+  std::vector<std::string_view> operators;
+  std::string rest;
+  for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
+    const uint32_t tag = input.ReadTag();
+    int size = 0;
+    if (tag == Format::MakeTag(wire::NetDef::kOpFieldNumber, Format::WIRETYPE_LENGTH_DELIMITED)) {
+      require_parsed(input.ReadVarintSizeAsInt(&size) && input.Skip(size), "net");
+      operators.push_back(bytes.substr(input.CurrentPosition() - size, size));
+    } else {
+      require_parsed(Format::SkipField(&input, tag), "net");
+      rest += bytes.substr(start, input.CurrentPosition() - start);
+    }
+  }
+  return {std::move(operators), parse_binary<wire::NetDef>(rest, "net")};
+}
+
+/// An init net's operators hold the weights, a tagged number at a time, so they are worth all the threads.
+std::vector<OperatorDef> parse_operators(const std::vector<std::string_view>& serialized, int64_t bytes) {
+  std::vector<OperatorDef> operators(serialized.size());
+  std::atomic<size_t> next = 0;
+  Progress progress("reading operators", serialized.size());
+  std::mutex showing;
+  parallel_workers(bytes / kMiB, [&](int, int) {
+    wire::OperatorDef message;  // reused, so that its arrays grow once
+    for (size_t i = next++; i < serialized.size(); i = next++) {
+      require_parsed(message.ParseFromArray(serialized[i].data(), static_cast<int>(serialized[i].size())), "net");
+      operators[i] = operator_from_wire(message, i);
+      const std::scoped_lock lock(showing);
+      progress.advance();
+    }
+  });
+  return operators;
 }
 
 class FirstError final : public google::protobuf::io::ErrorCollector {
@@ -154,15 +202,23 @@ wire::NetDef parse_text(std::string contents) {
   return message;
 }
 
-wire::NetDef parse_either(std::string contents) {
+NetDef parse_either(std::string_view contents) {
   require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"),
           "it is UTF-16 text; save it as UTF-8");
   require(!contents.starts_with("version https://git-lfs"),
           "it is a Git LFS pointer; fetch the file with `git lfs pull`");
   // A binary net has control characters, such as the one that starts each operator or a short name's length.
   const auto is_control = [](unsigned char letter) { return letter < ' ' && std::isspace(letter) == 0; };
-  if (std::ranges::none_of(contents, is_control)) return parse_text(std::move(contents));
-  return parse_binary<wire::NetDef>(contents, "net");
+  auto [operators, message] = std::ranges::any_of(contents, is_control)
+                                  ? split_net(contents)
+                                  : std::pair(std::vector<std::string_view>(), parse_text(std::string(contents)));
+  const bool has_operators = !operators.empty() || message.op_size() > 0;
+  // Other protobuf files, such as ONNX models, parse without error, but into fields that a net does not have.
+  require(has_operators || message.unknown_fields().empty(), "it is not a Caffe2 net");
+  require(has_operators || message.has_name(), "it holds no net");
+  NetDef net = from_wire(message);
+  if (!operators.empty()) net.operators = parse_operators(operators, std::ssize(contents));
+  return net;
 }
 
 }  // namespace
@@ -171,11 +227,12 @@ NetDef read_net(const std::filesystem::path& path) {
   try {
     const InputFile file(path);
     require(file.size() <= INT_MAX, "it has {} bytes, and protobuf's limit is 2 GiB", file.size());
-    wire::NetDef message = parse_either(file.read(0, file.size()));
-    // Other protobuf files, such as ONNX models, parse without error, but into fields that a net does not have.
-    require(message.unknown_fields().empty() || message.op_size() > 0, "it is not a Caffe2 net");
-    require(message.op_size() > 0 || message.has_name(), "it holds no net");
-    NetDef net = from_wire(message);
+    // Not from the pool, which would keep it.
+    auto* const contents = static_cast<char*>(cpu::map_pages(file.size() + 1));
+    if (contents == nullptr) throw OutOfMemory("it does not fit in host memory");
+    const Finally unmap([&] { cpu::unmap_pages(contents, file.size() + 1); });
+    parallel_for(file.size(), 4 * kMiB, [&](int64_t begin, int64_t end) { file.read(contents + begin, begin, end - begin); });
+    NetDef net = parse_either({contents, static_cast<size_t>(file.size())});
     net.origin = path.string();
     return net;
   } catch (const std::exception&) {

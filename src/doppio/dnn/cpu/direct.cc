@@ -18,6 +18,22 @@ const int64_t kMostBlockRows = tun("MR", 240);
 /// So much of a panel stays in the first-level cache while the rows pass it.
 const int64_t kPieceFloats = tun("PF", 4096);
 
+/// Rows are often too short for a call of memcpy to pay.
+DOPPIO_VECTORIZED void copy_rows(Rows<float> out, Rows<const float> in, int64_t rows, int64_t width) {
+  constexpr int64_t kAtOnce = 4;
+  constexpr int64_t kLong = 64;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (width < kAtOnce || width >= kLong) {
+      std::memcpy(out[row], in[row], width * sizeof(float));
+      continue;
+    }
+    for (int64_t i = 0; i < width; i += kAtOnce) {
+      const int64_t at = std::min(i, width - kAtOnce);
+      std::memcpy(out[row] + at, in[row] + at, kAtOnce * sizeof(float));
+    }
+  }
+}
+
 DOPPIO_VECTORIZED void rectify(Rows<float> out, Rows<const float> in, int64_t rows, int64_t channels,
                                const float* scale, const float* shift) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -26,15 +42,10 @@ DOPPIO_VECTORIZED void rectify(Rows<float> out, Rows<const float> in, int64_t ro
   }
 }
 
-/// The epilogue, for columns that are not whole vectors of the result.
-DOPPIO_VECTORIZED void scatter(Rows<float> out, int64_t step, Rows<float> sums, int64_t rows, int64_t columns,
-                               const float* bias, Rows<const float> residual, bool relu) {
+void scatter(Rows<float> out, int64_t step, Rows<float> sums, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    float* sum = sums[row];
-    for (int64_t c = 0; c < columns && residual.data != nullptr; ++c) sum[c] += residual[row][c];
-    for (int64_t c = 0; c < columns && bias != nullptr; ++c) sum[c] += bias[c];
-    for (int64_t c = 0; c < columns; ++c) sum[c] = kernels::rectified_if(relu, sum[c]);
-    for (int64_t c = 0; c < columns; ++c) out[row][c * step] = sum[c];
+#pragma GCC unroll 8
+    for (int64_t c = 0; c < columns; ++c) out[row][c * step] = sums[row][c];
   }
 }
 
@@ -68,42 +79,43 @@ class Direct {
   }
 
  private:
-  /// Copies the taps of one line of a window. `line` is null in the padding.
-  float* gather_line(float* to, const float* line, int64_t w) const {
+  /// Copies one line of the windows of `count` neighbouring pixels from position `w`. `line` is null in the padding.
+  void gather_line(Rows<float> to, const float* line, int64_t w, int64_t count) const {
     const Slide<int64_t>& axis = geometry_.width();
-    const int64_t first = axis.source(w, 0);
     const int64_t channels = x_.channels;
-    const bool adjacent = axis.dilation == 1 && x_.pitch == channels;
-    if (line != nullptr && adjacent && first >= 0 && first + axis.kernel <= axis.in)
-      return std::copy_n(line + first * channels, axis.kernel * channels, to);
-    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-      const int64_t source = axis.source(w, tap);
-      to = line != nullptr && axis.holds(source) ? std::copy_n(line + source * x_.pitch, channels, to)
-                                                 : std::fill_n(to, channels, 0.0F);
+    const bool adjacent = axis.kernel == 1 || (axis.dilation == 1 && x_.pitch == channels);
+    const int64_t last_whole = axis.in + axis.pad - axis.kernel < 0 ? -1 : (axis.in + axis.pad - axis.kernel) / axis.stride;
+    for (int64_t i = 0; i < count;) {
+      if (line != nullptr && adjacent && axis.source(w + i, 0) >= 0 && w + i <= last_whole) {
+        const int64_t whole = std::min(count, last_whole + 1 - w) - i;
+        copy_rows(to.from(i, 0), {line + axis.source(w + i, 0) * x_.pitch, axis.stride * x_.pitch}, whole, axis.kernel * channels);
+        i += whole;
+        continue;
+      }
+      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+        const int64_t source = axis.source(w + i, tap);
+        float* const place = to[i] + tap * channels;
+        line != nullptr && axis.holds(source) ? std::copy_n(line + source * x_.pitch, channels, place) : std::fill_n(place, channels, 0.0F);
+      }
+      ++i;
     }
-    return to;
   }
 
   void gather(Rows<float> windows, int64_t first, int64_t count) const {
     const auto& [depth, height, width] = geometry_.axes;
-    int64_t w = first % width.out;
-    int64_t h = first / width.out % height.out;
-    int64_t frame = first / width.out / height.out;
-    int64_t d = frame % depth.out;
-    int64_t image = frame / depth.out;
-    for (int64_t row = 0; row < count; ++row) {
-      float* to = windows[row];
-      for (int64_t i = 0; i < depth.kernel; ++i) {
-        for (int64_t j = 0; j < height.kernel; ++j) {
-          const int64_t from_d = depth.source(d, i);
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+      const int64_t w = (first + done) % width.out;
+      const int64_t h = (first + done) / width.out % height.out;
+      const int64_t frame = (first + done) / width.out / height.out;
+      run = std::min(width.out - w, count - done);
+      for (int64_t i = 0, column = 0; i < depth.kernel; ++i) {
+        const int64_t from_d = depth.source(frame % depth.out, i);
+        for (int64_t j = 0; j < height.kernel; ++j, column += width.kernel * x_.channels) {
           const int64_t from_h = height.source(h, j);
           const bool inside = depth.holds(from_d) && height.holds(from_h);
-          to = gather_line(to, inside ? x_.row<float>(geometry_.pixel(image, from_d, from_h, 0)) : nullptr, w);
+          gather_line(windows.from(done, column), inside ? x_.row<float>(geometry_.pixel(frame / depth.out, from_d, from_h, 0)) : nullptr, w, run);
         }
       }
-      if (++w == width.out) w = 0, ++h;
-      if (h == height.out) h = 0, ++d;
-      if (d == depth.out) d = 0, ++image;
     }
   }
 
@@ -129,18 +141,25 @@ class Direct {
       const bool whole_vectors = y_.step == 1 && columns % (width_ / 2) == 0;
       const Rows<float> out{y_.row<float>(block.first_row) + first * y_.step, y_.pitch};
       const Rows<const float> residual = residual_.from(block.first_row, first);
-      const float* const bias = bias_ != nullptr ? bias_ + first : nullptr;
+      // The kernel reads and writes whole vectors, so for others it works in `sums`.
+      float bias[kWidestPanel] = {};
+      if (bias_ != nullptr) std::copy_n(bias_ + first, columns, bias);
+      const Rows<const float> so_far{sums.data, sums.pitch};
+      const bool stages_residual = residual.data != nullptr && !whole_vectors;
+      if (stages_residual) {
+        std::fill_n(sums.data, rows * width_, 0.0F);
+        copy_rows(sums, residual, rows, columns);
+      }
       for (int64_t k = 0; k < depth_; k += piece) {
         const int64_t depth = std::min(piece, depth_ - k);
         const float* const weights = problem_.weights.raw<float>() + (panel * depth_ + k) * width_;
-        PanelProduct product{sums, windows.from(0, k), weights, rows, depth, columns};
-        product.addend = k > 0 ? Rows<const float>{sums.data, sums.pitch} : whole_vectors ? residual : Rows<const float>();
+        PanelProduct product{sums, windows.from(0, k), weights, rows, depth, columns, k > 0 || stages_residual ? so_far : residual};
         product.ahead = weights + depth * width_;
         product.ahead_end = std::min(product.ahead + depth * width_, weights_end);
-        if (whole_vectors && k + depth == depth_) product.out = out, product.bias = bias, product.relu = problem_.epilogue.relu;
+        if (k + depth == depth_) product.out = whole_vectors ? out : sums, product.bias = bias, product.relu = problem_.epilogue.relu;
         multiply(product);
       }
-      if (!whole_vectors) scatter(out, y_.step, sums, rows, columns, bias, residual, problem_.epilogue.relu);
+      if (!whole_vectors) y_.step == 1 ? copy_rows(out, so_far, rows, columns) : scatter(out, y_.step, sums, rows, columns);
     }
   }
 

@@ -1,12 +1,13 @@
-// Winograd's F(4x4, 3x3) (Lavin and Gray 2016): 36 multiplications for a tile of 16 pixels, instead of 144.
 // The weights are transformed as they are used. Stored, they would be four times as large, and slower to fetch.
-#include <vector>
+#include <array>
 
 #include "doppio/base/integers.h"
 #include "doppio/dnn/cpu/layers.h"
 #include "doppio/dnn/cpu/multiply.h"
 #include "doppio/dnn/geometry.h"
 
+#undef DOPPIO_TRANSFORM
+#define DOPPIO_TRANSFORM HWY_INLINE
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/dnn/cpu/winograd.cc"
 #include <hwy/foreach_target.h>
@@ -19,42 +20,14 @@ namespace {
 
 int64_t tun(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 constexpr int64_t kPanel = 2 * kLanes;
-constexpr int kTile = 4;
-constexpr int kPatch = 6;
-constexpr int kPoints = kPatch * kPatch;
 const int64_t kBlockTiles = tun("WT", 48);
 const int64_t kPieceChannels = tun("WC", 64);
 
-using Line = std::array<Vector, kPatch>;
 
 HWY_INLINE Vector scaled_plus(float factor, Vector a, Vector b) { return hn::MulAdd(hn::Set(Floats(), factor), a, b); }
 HWY_INLINE Vector scaled(float factor, Vector a) { return hn::Mul(hn::Set(Floats(), factor), a); }
 
-// The three transforms along one axis, for the points 0, 1, -1, 2, -2 and infinity.
-HWY_INLINE Line transform_input(const Line& d) {
-  const Vector even = scaled_plus(-4, d[2], d[4]);
-  const Vector odd = scaled_plus(-4, d[1], d[3]);
-  const Vector far_even = d[4] - d[2];
-  const Vector far_odd = d[3] - d[1];
-  return {scaled_plus(-4, d[2] - d[0], far_even), even + odd, even - odd, scaled_plus(2, far_odd, far_even),
-          scaled_plus(-2, far_odd, far_even), scaled_plus(-4, far_odd, d[5] - d[3])};
-}
-
-/// Without each point's constant factor, which the output's transform applies once for all channels.
-HWY_INLINE Line transform_weights(Vector g0, Vector g1, Vector g2) {
-  const Vector even = g0 + g2;
-  const Vector far_even = scaled_plus(4, g2, g0);
-  return {g0, even + g1, even - g1, scaled_plus(2, g1, far_even), scaled_plus(-2, g1, far_even), g2};
-}
-
-HWY_INLINE std::array<Vector, kTile> transform_output(const Line& m) {
-  const Vector even = scaled(-1.0F / 6, m[1] + m[2]);
-  const Vector odd = scaled(-1.0F / 6, m[1] - m[2]);
-  const Vector far_even = m[3] + m[4];
-  const Vector far_odd = m[3] - m[4];
-  return {scaled_plus(0.25F, m[0], scaled_plus(1.0F / 24, far_even, even)), scaled_plus(1.0F / 12, far_odd, odd),
-          scaled_plus(1.0F / 6, far_even, even), scaled_plus(1.0F / 3, far_odd, odd) + m[5]};
-}
+#include "doppio/dnn/winograd-inl.h"
 
 /// One of the six rows of the transformed weights, as (column, channel, filter). `taps` is (tap, channel, filter).
 template <int Row>
@@ -135,18 +108,9 @@ class Winograd {
         // A last vector that is not whole moves back, and its lanes are put in their places below.
         const int64_t channel = std::min(first + offset, x_.channels - kLanes);
         const int64_t moved = first + offset - channel;
-        Line columns[kPatch];
-        for (int j = 0; j < kPatch; ++j) {
-          Line column;
-          for (int i = 0; i < kPatch; ++i) column[i] = hn::LoadU(d, patch[i][j] + channel);
-          columns[j] = transform_input(column);
-        }
-        for (int i = 0; i < kPatch; ++i) {
-          Line row;
-          for (int j = 0; j < kPatch; ++j) row[j] = columns[j][i];
-          row = transform_input(row);
-          for (int j = 0; j < kPatch; ++j) hn::StoreU(row[j], d, points[i * kPatch + j] + offset);
-        }
+        transform_patch<transform_input>(
+            [&](int i, int j) HWY_ATTR { return hn::LoadU(d, patch[i][j] + channel); },
+            [&](int i, int j, Vector value) HWY_ATTR { hn::StoreU(value, d, points[i * kPatch + j] + offset); });
         for (int point = 0; moved > 0 && point < kPoints; ++point)
           std::copy(points[point] + offset + moved, points[point] + offset + kLanes, points[point] + offset);
       }
@@ -182,39 +146,35 @@ class Winograd {
     const int64_t columns = std::min<int64_t>(kTile, width - corner.w);
     const int64_t origin = (corner.frame * geometry_.height().out + corner.h) * width + corner.w;
     const Epilogue& epilogue = problem_.epilogue;
+    // Copies, which the stores below cannot be suspected of changing.
+    const Rows<float> y{y_.row<float>(0), y_.pitch};
+    const Rows<const float> residual = residual_;
+    const bool relu = epilogue.relu;
     for (int64_t offset = 0; offset < kPanel && panel * kPanel + offset < y_.channels; offset += kLanes) {
       const int64_t filter = panel * kPanel + offset;
       const int64_t lanes = std::min(kLanes, y_.channels - filter);
-      const auto load = [&](const float* from) {
-        if (lanes == kLanes) return hn::LoadU(d, from);
-        float part[kLanes] = {};
-        std::copy_n(from, lanes, part);
-        return hn::LoadU(d, part);
-      };
+      const auto load = [&](const float* from) HWY_ATTR { return lanes == kLanes ? hn::LoadU(d, from) : load_part(from, lanes); };
       const Vector bias = epilogue.bias ? load(epilogue.bias->raw<float>() + filter) : hn::Zero(d);
-      std::array<Vector, kTile> halfway[kPatch];
-      for (int j = 0; j < kPatch; ++j) {
-        Line column;
-        for (int i = 0; i < kPatch; ++i) column[i] = hn::LoadU(d, points[i * kPatch + j] + offset);
-        halfway[j] = transform_output(column);
-      }
-      for (int64_t i = 0; i < rows; ++i) {
-        Line row;
-        for (int j = 0; j < kPatch; ++j) row[j] = halfway[j][i];
-        const std::array<Vector, kTile> results = transform_output(row);
-        for (int64_t j = 0; j < columns; ++j) {
-          const int64_t pixel = origin + i * width + j;
-          Vector result = results[j] + bias;
-          if (residual_.data != nullptr) result += load(residual_[pixel] + filter);
-          result = rectified_if(epilogue.relu, d, result);
-          float* const to = y_.row<float>(pixel) + filter;
-          lanes == kLanes ? hn::StoreU(result, d, to) : store_part(result, to, lanes);
-        }
-      }
+      transform_patch<transform_output>(
+          [&](int i, int j) HWY_ATTR { return hn::LoadU(d, points[i * kPatch + j] + offset); },
+          [&](int i, int j, Vector sum) HWY_ATTR __attribute__((always_inline)) {
+            if (i >= rows || j >= columns) return;
+            const int64_t pixel = origin + i * width + j;
+            sum += bias;
+            if (residual.data != nullptr) sum += load(residual[pixel] + filter);
+            sum = rectified_if(relu, d, sum);
+            lanes == kLanes ? hn::StoreU(sum, d, y[pixel] + filter) : store_part(sum, y[pixel] + filter, lanes);
+          });
     }
   }
 
-  static void store_part(Vector vector, float* to, int64_t lanes) {
+  HWY_NOINLINE static Vector load_part(const float* from, int64_t lanes) {
+    float part[kLanes] = {};
+    std::copy_n(from, lanes, part);
+    return hn::LoadU(Floats(), part);
+  }
+
+  HWY_NOINLINE static void store_part(Vector vector, float* to, int64_t lanes) {
     float part[kLanes];
     hn::StoreU(vector, Floats(), part);
     std::copy_n(part, lanes, to);

@@ -125,7 +125,7 @@ std::shared_ptr<fe::graph::Graph> list_engines(cudnnHandle_t handle, const Convo
   // On float32 data, tensor cores mean TF32.
   if (problem.x.dtype() == DType::Float32 && problem.precision == Precision::FP32)
     graph->deselect_numeric_notes({Note::TENSOR_CORE});
-  if (!getenv("DOPPIO_RTC")) graph->deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
+  graph->deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
   graph->deselect_workspace_greater_than(kMaxWorkspace);
   return graph;
 }

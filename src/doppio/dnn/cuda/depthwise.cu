@@ -150,8 +150,11 @@ void offer_depthwise(Stream, const Convolution& problem, Offer offer) {
     if (bits % (4 * sizeof(T)) != 0) {
       offer_strips<T, 1, 4>(geometry, offer);
     } else {
-      offer_strips<T, 4, 1>(geometry, offer) && offer_strips<T, 4, 2>(geometry, offer) &&
-          offer_strips<T, 4, 4>(geometry, offer) && offer_strips<T, 4, 7>(geometry, offer);
+      const bool wants_more = offer_strips<T, 4, 1>(geometry, offer) && offer_strips<T, 4, 2>(geometry, offer) &&
+          offer_strips<T, 4, 4>(geometry, offer);
+      if constexpr (is_half<T>) {
+        if (wants_more && bits % 16 == 0) offer_strips<T, 8, 1>(geometry, offer) && offer_strips<T, 8, 2>(geometry, offer) && offer_strips<T, 8, 4>(geometry, offer);
+      }
     }
   });
 }

@@ -17,6 +17,7 @@ using Offer = FunctionRef<bool(const std::string& name, Method method)>;
 // Each offers the methods that it has for a problem, the most promising first.
 void offer_gemm(Stream stream, const Convolution& problem, Offer offer);
 void offer_depthwise(Stream stream, const Convolution& problem, Offer offer);
+void offer_winograd(Stream stream, const Convolution& problem, Offer offer);
 void offer_cublas(Stream stream, const Convolution& problem, Offer offer);
 void offer_fused_cudnn(Stream stream, const Convolution& problem, Offer offer);
 void offer_plain_cudnn(Stream stream, const Convolution& problem, Offer offer);

@@ -31,7 +31,7 @@ void start_overlapping(Stream stream, int architecture, kernels::Grid grid, int 
                        const Parameters& parameters) {
   cudaLaunchAttribute attributes[2]{};
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attributes[0].val.programmaticStreamSerializationAllowed = getenv("DOPPIO_NOPDL") ? 0 : 1;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {static_cast<unsigned>(cluster), 1, 1};
   const unsigned count = architecture < kOverlappingArchitecture ? 0 : cluster > 1 ? 2 : 1;

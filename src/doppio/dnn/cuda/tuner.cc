@@ -25,9 +25,10 @@ struct Family {
   int64_t worth_asking;
 };
 
-constexpr std::array<Family, 5> kFamilies{{{"depthwise", offer_depthwise, 0},
+constexpr std::array<Family, 6> kFamilies{{{"depthwise", offer_depthwise, 0},
                                            {"gemm", offer_gemm, 0},
-                                           {"cublas", offer_cublas, int64_t{1} << 22},
+                                           {"winograd", offer_winograd, int64_t{1} << 24},
+{"cublas", offer_cublas, int64_t{1} << 22},
                                            {"cudnn-fused", offer_fused_cudnn, int64_t{1} << 26},
                                            {"cudnn", offer_plain_cudnn, int64_t{1} << 26}}};
 

@@ -1,5 +1,6 @@
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
+#include "doppio/ops/fused/convert.kernel.h"
 
 namespace doppio::ops {
 namespace {
@@ -21,7 +22,12 @@ struct Convert {
     if (to) type.dtype = to->value;
     return type;
   }
-  static void run(Context& ctx, const Tensor& x, Tensor& y) { ctx.copy(y, x); }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    const bool few_planes = layout == Layout::ChannelsLast && x.rank() > 2 && x.size(1) <= InterleavePlanes::kMostChannels &&
+                            x.is_contiguous() && x.count() > 0 && y.extent().second - y.raw() < INT32_MAX && dnn::Pixels::of(y);
+    const bool narrows = x.dtype() == DType::Float32 || x.dtype() == y.dtype();
+    few_planes && narrows && x.device().is_gpu() ? ctx.launch(InterleavePlanes{y, x}) : ctx.copy(y, x);
+  }
 };
 
 }  // namespace
