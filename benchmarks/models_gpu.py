@@ -4,6 +4,7 @@ Each case has a process. They all compile at once, and then have the machine one
 """
 
 import argparse
+import gc
 import itertools
 import multiprocessing
 import os
@@ -46,12 +47,12 @@ def compare(case: Case, wait_for_turn: Any) -> dict[str, float]:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
     dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
     port = Port(net, arrays, dtype, channels_last=precision != "fp32").cuda()
-    # With fixed addresses PyTorch need not copy its inputs into the graph.
     tensors = [torch.from_numpy(array).cuda() for array in port.inputs.values()]
-    for tensor in tensors:
-        torch._dynamo.mark_static_address(tensor)
     compiled = compiled_port(port, wait_for_turn)
-    expected = compiled(*tensors).cpu().numpy()
+    compiled(*tensors)
+    # New values, so that agreement shows that both sides compute.
+    for name, array in net.inputs(batch).items():
+        arrays[name][...] = array
 
     model = net.load(device="cuda", precision=precision)
     on_device = dp.to(arrays, "cuda")
@@ -64,7 +65,7 @@ def compare(case: Case, wait_for_turn: Any) -> dict[str, float]:
             tensor.copy_(torch.from_numpy(array))
         return compiled(*tensors).cpu().numpy()
 
-    error = relative_error(ours_from_host(), expected)
+    error = relative_error(ours_from_host(), theirs_from_host())
     races = {
         "on the device": race({"doppio": lambda: (model.run(on_device), torch.cuda.synchronize()), "torch": lambda: (compiled(*tensors), torch.cuda.synchronize())}),
         "NumPy to NumPy": race({"doppio": ours_from_host, "torch": theirs_from_host}),
@@ -74,13 +75,21 @@ def compare(case: Case, wait_for_turn: Any) -> dict[str, float]:
     return {kind: times["torch"] / times["doppio"] for kind, times in races.items()}
 
 
-def in_turn(compiled: Any, machine: Any, case: Case) -> dict[str, float]:
-    with ExitStack() as turn:
-        try:
-            return compare(case, lambda: (compiled.wait(), turn.enter_context(machine)))
-        except BaseException:
-            compiled.abort()
-            raise
+def in_turn(everyone: Any, machine: Any, case: Case) -> dict[str, float]:
+    import torch
+
+    try:
+        with ExitStack() as turn:
+            row = compare(case, lambda: (everyone.wait(), turn.enter_context(machine)))
+            torch.compiler.reset()
+            gc.collect()
+            torch.cuda.empty_cache()
+            dp.empty_cache()
+    except BaseException:
+        everyone.abort()
+        raise
+    everyone.wait()  # a process that ends keeps a core busy
+    return row
 
 
 def main() -> None:
@@ -92,7 +101,7 @@ def main() -> None:
     os.environ.update(TORCHINDUCTOR_FREEZING="1", TORCHINDUCTOR_COMPILE_THREADS="1")
     cases: list[Case] = list(itertools.product(options.precisions, options.batches, options.folders))
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(len(cases), context, max_tasks_per_child=1) as pool:
+    with context.Manager() as manager, ProcessPoolExecutor(len(cases), context) as pool:
         rows = list(pool.map(partial(in_turn, manager.Barrier(len(cases)), manager.Lock()), cases))
     for kind in rows[0]:
         for precision, batch in itertools.product(options.precisions, options.batches):

@@ -113,7 +113,7 @@ class Port(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, *inputs: Any) -> Any:
         given = [_laid_out(tensor, self.dtype, self.channels_last) for tensor in inputs]
-        blobs = dict(zip(self.names, [*given, *self.weights], strict=True))
+        blobs = dict(zip(self.names, given + list(self.weights), strict=True))
         for op in self.operators:
             result = _LAYERS[op.type](op, *(blobs[name] for name in op.inputs))
             blobs.update(zip(op.outputs, result if op.type == "Split" else [result], strict=False))

@@ -11,7 +11,7 @@ using namespace kernels;
 namespace {
 
 /// A few neighbouring channels of one output pixel. A planar image is a batch of planes with one channel.
-template <class T, int Lanes, class Index>
+template <class T, int Lanes, class Index, bool Max>
 struct PoolWindow {
   using Channels = Packet<T, Lanes>;
   Channels* y;
@@ -33,33 +33,34 @@ struct PoolWindow {
       begin[i] = std::max<Index>(start, 0);
       size[i] = std::max<Index>(std::min(start + axis.kernel, axis.in) - begin[i], 0);
     }
-    const bool is_max = kind == Pooling::Max;
     Wide<T> results[Lanes];
-    for (Wide<T>& result : results) result = is_max ? std::numeric_limits<Wide<T>>::lowest() : 0;
+    for (Wide<T>& result : results) result = Max ? std::numeric_limits<Wide<T>>::lowest() : 0;
     // One loop over the window, so that several loads are in flight however short its rows are.
     const Index count = size[0] * size[1] * size[2];
     const Index row_gap = geometry.width().in - size[2];
     const Index frame_gap = (geometry.height().in - size[1]) * geometry.width().in;
-    constexpr int kInFlight = 9;
+    constexpr int kInFlight = Max || Lanes > 1 ? 9 : 25;
     Index at = geometry.pixel(image, begin[0], begin[1], begin[2]);
+    const Index first = at;
     for (Index done = 0, h = 0, w = 0; done < count; done += kInFlight) {
-      Channels values[kInFlight] = {};
+      // Past the window's end the first pixel is loaded again, which a maximum does not mind.
+      Channels values[kInFlight];
       for (int i = 0; i < kInFlight; ++i) {
-        if (done + i < count) values[i] = x[at * x_pitch + packet];
+        values[i] = x[(done + i < count ? at : first) * x_pitch + packet];
         ++at;
         if (++w == size[2]) w = 0, at += row_gap, ++h;
         if (h == size[1]) h = 0, at += frame_gap;
       }
       for (int i = 0; i < kInFlight; ++i) {
-        for (int lane = 0; lane < Lanes && done + i < count; ++lane) {
+        for (int lane = 0; lane < Lanes && (Max || done + i < count); ++lane) {
           const Wide<T> value = widen(values[i].lanes[lane]);
-          results[lane] = is_max ? Larger{}(results[lane], value) : results[lane] + value;
+          results[lane] = Max ? std::fmax(results[lane], value) : results[lane] + value;
         }
       }
     }
     const auto divisor = static_cast<Wide<T>>(kind == Pooling::AverageWithPadding ? geometry.taps() : count);
     Channels out;
-    for (int lane = 0; lane < Lanes; ++lane) out.lanes[lane] = convert<T>(is_max ? results[lane] : results[lane] / divisor);
+    for (int lane = 0; lane < Lanes; ++lane) out.lanes[lane] = convert<T>(Max ? results[lane] : results[lane] / divisor);
     y[pixel * y_pitch + packet] = out;
   }
 };
@@ -110,13 +111,18 @@ void PoolKernel::operator()(B on) const {
     }
     const auto slide = [&]<int Lanes, class Index>() {
       const auto packets = [](int64_t elements) { return static_cast<Index>(elements / Lanes); };
-      for_each(on, y.count() / Lanes,
-               PoolWindow<T, Lanes, Index>{y.raw<Packet<T, Lanes>>(), x.raw<Packet<T, Lanes>>(), kind,
+      const auto start = [&]<bool Max>() {
+        for_each(on, y.count() / Lanes,
+               PoolWindow<T, Lanes, Index, Max>{y.raw<Packet<T, Lanes>>(), x.raw<Packet<T, Lanes>>(), kind,
                                            packets(in.channels), packets(out.pitch), packets(in.pitch), {y, x, window}});
+      };
+      kind == Pooling::Max ? start.template operator()<true>() : start.template operator()<false>();
     };
-    const bool plenty = !whole_plane || y.bytes() / 16 >= kFillsAGpu;
-    if (small && word == 16 && plenty) return slide.template operator()<16 / sizeof(T), int32_t>();
-    if (small && word >= 4) return slide.template operator()<sizeof(T) == 2 ? 2 : 1, int32_t>();
+    // On the CPU float32 has a kernel of its own, so only a GPU is worth more variants.
+    if constexpr (std::is_same_v<B, Cuda>) {
+      if (small && word == 16 && !whole_plane) return slide.template operator()<16 / sizeof(T), int32_t>();
+      if (small) return slide.template operator()<1, int32_t>();
+    }
     slide.template operator()<1, int64_t>();
   });
 }

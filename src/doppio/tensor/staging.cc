@@ -12,6 +12,7 @@
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
 #include "doppio/device/memory.h"
+#include "doppio/base/helpers.h"
 
 namespace doppio {
 namespace {
@@ -108,9 +109,9 @@ class Ring {
 
   /// Works on all pieces. Between its own, the calling thread calls `steer`, until that returns true.
   void run(ChunkWork work, FunctionRef<bool()> steer) {
-    parallel_workers(workers_, [&](int worker, int) {
+    run_with_helpers(workers_ - 1, [&](bool is_caller) {
       try {
-        for (Backoff backoff; !failed_ && !(worker == 0 ? steer() : next_ >= transfer_.bytes);) {
+        for (Backoff backoff; !failed_ && !(is_caller ? steer() : next_ >= transfer_.bytes);) {
           try_piece(work) ? backoff.reset() : backoff.pause();
         }
       } catch (...) {

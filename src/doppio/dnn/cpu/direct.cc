@@ -10,13 +10,12 @@
 namespace doppio::dnn::cpu {
 namespace {
 
-int64_t tun(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 /// A block of rows stays in the second-level cache while every panel passes it.
-const int64_t kBlockFloats = tun("BF", 32 * 1024);
-const int64_t kLeastBlockRows = tun("LR", 96);
-const int64_t kMostBlockRows = tun("MR", 240);
+constexpr int64_t kBlockFloats = 32 * 1024;
+constexpr int64_t kLeastBlockRows = 96;
+constexpr int64_t kMostBlockRows = 240;
 /// So much of a panel stays in the first-level cache while the rows pass it.
-const int64_t kPieceFloats = tun("PF", 4096);
+constexpr int64_t kPieceFloats = 6 * 1024;
 
 /// Rows are often too short for a call of memcpy to pay.
 DOPPIO_VECTORIZED void copy_rows(Rows<float> out, Rows<const float> in, int64_t rows, int64_t width) {

@@ -18,10 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace doppio::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-int64_t tun(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 constexpr int64_t kPanel = 2 * kLanes;
-const int64_t kBlockTiles = tun("WT", 48);
-const int64_t kPieceChannels = tun("WC", 64);
+constexpr int64_t kBlockTiles = 48;
+constexpr int64_t kPieceChannels = 64;
 
 
 HWY_INLINE Vector scaled_plus(float factor, Vector a, Vector b) { return hn::MulAdd(hn::Set(Floats(), factor), a, b); }

@@ -8,7 +8,7 @@
 #include "doppio/kernels/math.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/stream_access.h"
-#include "doppio/dnn/cuda/rounding.cuh"
+#include "doppio/dnn/cuda/packets.cuh"
 
 namespace doppio::dnn {
 namespace {
@@ -23,86 +23,89 @@ struct Parameters {
   void* y;
   const void *x, *weights, *bias;
   Geometry<int> geometry;
-  Divisor packets, strips, rows, frames;
+  Divisor packets, across, down, frames;
   int items, x_pitch, y_pitch;
   bool relu;
 };
 
-/// A thread computes one packet of channels for `Strip` neighbouring pixels. With a `Stride`, the window is 3 x 3 and
+/// A thread computes one packet of channels for `Down` by `Across` pixels. With a `Stride`, the window is 3 x 3 and
 /// the pixels share their loads. Without, it may be anything.
-template <class T, int Lanes, int Strip, int Stride>
+template <class T, int Lanes, int Down, int Across, int Stride>
 __global__ void __launch_bounds__(kThreads) depthwise(const __grid_constant__ Parameters p) {
   using Channels = Packet<T, Lanes>;
+  using Floats = Packet<float, Lanes>;
   uint32_t image = blockIdx.x * kThreads + threadIdx.x;
   const bool idle = image >= p.items;
   const int packet = p.packets.divide(image);
-  const int first = p.strips.divide(image) * Strip;
-  const int row = image;
-  const int h = p.rows.divide(image);
-  const int d = p.frames.divide(image);
+  const int left = p.across.divide(image) * Across;
+  const int top = p.down.divide(image) * Down;
+  const int frame = image;
   const Slide<int>& height = p.geometry.height();
   const Slide<int>& width = p.geometry.width();
-  const auto* x = static_cast<const Channels*>(p.x) + packet;
-  const auto* weights = static_cast<const Channels*>(p.weights) + packet;
+  const auto* x = static_cast<const Channels*>(p.x);
+  const auto* weights = static_cast<const Channels*>(p.weights);
   const int packets = p.packets.value();
   wait_for_earlier_kernels();
   if (idle) return;
 
-  const Channels bias = p.bias != nullptr ? static_cast<const Channels*>(p.bias)[packet] : Channels{};
-  float sums[Strip][Lanes] = {};
-  const auto add = [&](float (&sum)[Lanes], const Channels& value, const Channels& weight) {
+  const Floats bias = widened(static_cast<const Channels*>(p.bias) + packet, p.bias != nullptr);
+  Floats sums[Down * Across];
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) sum[lane] = fmaf(widen(value.lanes[lane]), widen(weight.lanes[lane]), sum[lane]);
+  for (Floats& sum : sums) sum = bias;
+  const auto add = [&](Floats& sum, const Floats& value, const Floats& weight) {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) sum.lanes[lane] = fmaf(value.lanes[lane], weight.lanes[lane], sum.lanes[lane]);
   };
   if constexpr (Stride > 0) {
-    constexpr int kColumns = (Strip - 1) * Stride + 3;
-    const int left = first * Stride - width.pad;
-    Channels values[3][kColumns];
-    Channels taps[3][3];
+    Floats taps[9];
 #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      const int from = height.source(h, i);
-      const Channels* line = x + p.geometry.pixel(image, d, from, left) * p.x_pitch;
+    for (int tap = 0; tap < 9; ++tap) taps[tap] = widened(weights + static_cast<uint32_t>(tap * packets + packet), true);
+    const int first_h = top * Stride - height.pad;
+    const int first_w = left * Stride - width.pad;
+    const uint32_t corner = p.geometry.pixel(0, frame, first_h, first_w) * p.x_pitch + packet;
 #pragma unroll
-      for (int j = 0; j < kColumns; ++j) values[i][j] = height.holds(from) && width.holds(left + j) ? line[j * p.x_pitch] : Channels{};
+    for (int i = 0; i < (Down - 1) * Stride + 3; ++i) {
 #pragma unroll
-      for (int j = 0; j < 3; ++j) taps[i][j] = weights[(i * 3 + j) * packets];
-    }
+      for (int j = 0; j < (Across - 1) * Stride + 3; ++j) {
+        const Floats value = widened(x + (corner + (i * width.in + j) * p.x_pitch), height.holds(first_h + i) && width.holds(first_w + j));
 #pragma unroll
-    for (int tap = 0; tap < 9; ++tap) {
-#pragma unroll
-      for (int s = 0; s < Strip; ++s) add(sums[s], values[tap / 3][s * Stride + tap % 3], taps[tap / 3][tap % 3]);
+        for (int s = 0; s < Down * Across; ++s) {
+          const int row = i - s / Across * Stride;
+          const int column = j - s % Across * Stride;
+          if (row >= 0 && row < 3 && column >= 0 && column < 3) add(sums[s], value, taps[row * 3 + column]);
+        }
+      }
     }
   } else {
     const Slide<int>& depth = p.geometry.depth();
-    for (int i = 0; i < depth.kernel; ++i) {
-      for (int j = 0; j < height.kernel; ++j, weights += width.kernel * packets) {
-        if (!depth.holds(depth.source(d, i)) || !height.holds(height.source(h, j))) continue;
-        const Channels* line = x + p.geometry.pixel(image, depth.source(d, i), height.source(h, j), 0) * p.x_pitch;
-        for (int k = 0; k < width.kernel; ++k) {
-          const Channels weight = weights[k * packets];
+    const int d = p.frames.divide(image);
+    for (int i = 0, tap = 0; i < depth.kernel; ++i) {
+      for (int j = 0; j < height.kernel; ++j) {
+        for (int k = 0; k < width.kernel; ++k, ++tap) {
+          const Floats weight = widened(weights + tap * packets + packet, true);
 #pragma unroll
-          for (int s = 0; s < Strip; ++s) {
-            const int from = width.source(first + s, k);
-            add(sums[s], width.holds(from) ? line[from * p.x_pitch] : Channels{}, weight);
+          for (int s = 0; s < Down * Across; ++s) {
+            const int from[] = {depth.source(d, i), height.source(top + s / Across, j), width.source(left + s % Across, k)};
+            const bool inside = depth.holds(from[0]) && height.holds(from[1]) && width.holds(from[2]);
+            add(sums[s], widened(x + p.geometry.pixel(image, from[0], from[1], from[2]) * p.x_pitch + packet, inside), weight);
           }
         }
       }
     }
   }
 #pragma unroll
-  for (int s = 0; s < Strip; ++s) {
-#pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) sums[s][lane] += widen(bias.lanes[lane]);
-    const Channels result = rounded<T>(sums[s], p.relu);
-    if (first + s < width.out) static_cast<Channels*>(p.y)[(row * width.out + first + s) * p.y_pitch + packet] = result;
+  for (int s = 0; s < Down * Across; ++s) {
+    const int h = top + s / Across;
+    const int w = left + s % Across;
+    const uint32_t place = ((frame * height.out + h) * width.out + w) * p.y_pitch + packet;
+    if (h < height.out && w < width.out) static_cast<Channels*>(p.y)[place] = rounded<T>(sums[s].lanes, p.relu);
   }
 }
 
 struct Depthwise {
   void (*kernel)(Parameters);
   int lanes;
-  int strip;
+  int rows, columns;
   int architecture = architecture_of(kernel);
 
   void operator()(Stream stream, const Convolution& problem) const {
@@ -117,10 +120,11 @@ struct Depthwise {
     const Pixels y = *Pixels::of(sums);
     const auto& [bias, residual, relu] = problem.epilogue;
     const Geometry<int> geometry(problem.y, problem.x, problem.window);
-    const int64_t strips = ceil_div(geometry.width().out, strip);
-    const int64_t items = y.count / geometry.width().out * strips * (y.channels / lanes);
+    const int64_t across = ceil_div(geometry.width().out, columns);
+    const int64_t down = ceil_div(geometry.height().out, rows);
+    const int64_t items = problem.y.size(0) * geometry.depth().out * down * across * (y.channels / lanes);
     const Parameters parameters{y.data, x.data, weights.raw(), bias ? operands.input(*bias, bias->dtype(), {0}).raw() : nullptr,
-                                geometry, Divisor(y.channels / lanes), Divisor(strips), Divisor(geometry.height().out),
+                                geometry, Divisor(y.channels / lanes), Divisor(across), Divisor(down),
                                 Divisor(geometry.depth().out), static_cast<int>(items), static_cast<int>(x.pitch / lanes),
                                 static_cast<int>(y.pitch / lanes), relu && !residual};
     start_overlapping(stream, architecture, {ceil_div(items, kThreads), kThreads}, 1, kernel, parameters);
@@ -128,14 +132,14 @@ struct Depthwise {
   }
 };
 
-template <class T, int Lanes, int Strip>
-bool offer_strips(const Geometry<int>& geometry, Offer offer) {
-  const int stride = geometry.is_3x3() ? geometry.width().stride : 0;
-  const Depthwise method{stride == 1   ? depthwise<T, Lanes, Strip, 1>
-                         : stride == 2 ? depthwise<T, Lanes, Strip, 2>
-                                       : depthwise<T, Lanes, Strip, 0>,
-                         Lanes, Strip};
-  return method.architecture > 0 && offer(std::to_string(Strip) + "x" + std::to_string(Lanes), method);
+template <class T, int Lanes, int Down, int Across>
+bool offer_patch(const Geometry<int>& geometry, Offer offer) {
+  const int stride = geometry.is_3x3() && geometry.height().stride == geometry.width().stride ? geometry.width().stride : 0;
+  const Depthwise method{stride == 1   ? depthwise<T, Lanes, Down, Across, 1>
+                         : stride == 2 ? depthwise<T, Lanes, Down, Across, 2>
+                                       : depthwise<T, Lanes, Down, Across, 0>,
+                         Lanes, Down, Across};
+  return method.architecture > 0 && offer(std::to_string(Down) + "x" + std::to_string(Across) + "x" + std::to_string(Lanes), method);
 }
 
 }  // namespace
@@ -148,13 +152,10 @@ void offer_depthwise(Stream, const Convolution& problem, Offer offer) {
   dispatch(ProductTypes{}, problem.x.dtype(), [&]<class T>() {
     const int64_t bits = address_of(x.data) | address_of(y.data) | (x.pitch | y.pitch | x.channels) * sizeof(T);
     if (bits % (4 * sizeof(T)) != 0) {
-      offer_strips<T, 1, 4>(geometry, offer);
+      offer_patch<T, 1, 2, 2>(geometry, offer);
     } else {
-      const bool wants_more = offer_strips<T, 4, 1>(geometry, offer) && offer_strips<T, 4, 2>(geometry, offer) &&
-          offer_strips<T, 4, 4>(geometry, offer);
-      if constexpr (is_half<T>) {
-        if (wants_more && bits % 16 == 0) offer_strips<T, 8, 1>(geometry, offer) && offer_strips<T, 8, 2>(geometry, offer) && offer_strips<T, 8, 4>(geometry, offer);
-      }
+      offer_patch<T, 4, 1, 1>(geometry, offer) && offer_patch<T, 4, 2, 2>(geometry, offer) &&
+          offer_patch<T, 4, 2, 4>(geometry, offer) && offer_patch<T, 4, 7, 2>(geometry, offer);
     }
   });
 }

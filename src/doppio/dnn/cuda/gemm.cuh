@@ -9,7 +9,7 @@
 #include "doppio/dnn/geometry.h"
 #include "doppio/kernels/cuda/divisor.h"
 #include "doppio/kernels/math.h"
-#include "doppio/dnn/cuda/rounding.cuh"
+#include "doppio/dnn/cuda/packets.cuh"
 
 namespace doppio::dnn {
 
@@ -226,12 +226,11 @@ class GemmBlock {
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
       auto* const place = reinterpret_cast<kernels::Packet<T, kChunk>*>(own_chunk(tile) + i * kRowsAtOnce * kRowBytes);
-      kernels::Packet<T, kChunk> chunk = *place;
-      float values[kChunk];
+      kernels::Packet<float, kChunk> values = widened(place, true);
 #pragma unroll
       for (int lane = 0; lane < kChunk; ++lane)
-        values[lane] = fmaf(widen(chunk.lanes[lane]), scale[lane / 4].lanes[lane % 4], shift[lane / 4].lanes[lane % 4]);
-      *place = rounded<T>(values, true);
+        values.lanes[lane] = fmaf(values.lanes[lane], scale[lane / 4].lanes[lane % 4], shift[lane / 4].lanes[lane % 4]);
+      *place = rounded<T>(values.lanes, true);
     }
   }
 
@@ -269,22 +268,23 @@ class GemmBlock {
     const int count = p_.filters - filter;
     if (count <= 0) return;
     const bool whole = p_.in_packets && count >= 4;
+    using Floats = kernels::Packet<float, 4>;
     const auto load = [&](const void* base, int offset) {
       const T* from = static_cast<const T*>(base) + offset;
-      if (whole) return *reinterpret_cast<const Four*>(from);
-      Four four{};
+      if (whole) return widened(reinterpret_cast<const Four*>(from), true);
+      Floats four{};
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        if (lane < count) four.lanes[lane] = from[lane];
+        if (lane < count) four.lanes[lane] = widen(from[lane]);
       }
       return four;
     };
-    const Four bias = p_.bias != nullptr ? load(p_.bias, filter) : Four{};
+    const Floats bias = p_.bias != nullptr ? load(p_.bias, filter) : Floats{};
     const int rows = min(Shape::kRows, p_.pixels - first_row_);
     const int gap = kDown * p_.splits.value();
 #pragma unroll 1
     for (int top = threadIdx.x / kAcross + split_ * kDown; top < rows; top += kInFlight * gap) {
-      Four residuals[kInFlight] = {};
+      Floats residuals[kInFlight] = {};
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         const int row = top + i * gap;
@@ -297,7 +297,7 @@ class GemmBlock {
         const float4 total = total_at(row, column);
         float values[4] = {total.x, total.y, total.z, total.w};
 #pragma unroll
-        for (int lane = 0; lane < 4; ++lane) values[lane] += widen(bias.lanes[lane]) + widen(residuals[i].lanes[lane]);
+        for (int lane = 0; lane < 4; ++lane) values[lane] += bias.lanes[lane] + residuals[i].lanes[lane];
         const Four result = rounded<T>(values, p_.relu);
         T* const to = static_cast<T*>(p_.y) + (first_row_ + row) * p_.y_pitch + filter * p_.y_step;
         if (whole) {

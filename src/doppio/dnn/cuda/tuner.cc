@@ -14,6 +14,8 @@
 #include "doppio/kernels/stopwatch.h"
 #include "doppio/kernels/words.h"
 #include <fmt/format.h>
+#include "doppio/kernels/copy.h"
+#include "doppio/tensor/stream_access.h"
 
 namespace doppio::dnn {
 namespace {
@@ -23,13 +25,14 @@ struct Family {
   void (*offer)(Stream, const Convolution&, Offer);
   /// With fewer multiplications it is asked only if the families before it have nothing.
   int64_t worth_asking;
+  bool foreign_relu = false;
 };
 
 constexpr std::array<Family, 6> kFamilies{{{"depthwise", offer_depthwise, 0},
                                            {"gemm", offer_gemm, 0},
                                            {"winograd", offer_winograd, int64_t{1} << 24},
-{"cublas", offer_cublas, int64_t{1} << 22},
-                                           {"cudnn-fused", offer_fused_cudnn, int64_t{1} << 26},
+{"cublas", offer_cublas, int64_t{1} << 22, true},
+                                           {"cudnn-fused", offer_fused_cudnn, int64_t{1} << 26, true},
                                            {"cudnn", offer_plain_cudnn, int64_t{1} << 26}}};
 
 /// Below this many multiplications every method takes about as long as its launch.
@@ -64,15 +67,34 @@ std::string describe(const Convolution& problem) {
               problem.prologue ? ",prologue" : "", bias ? ",bias" : "", residual ? ",residual" : "", relu ? ",relu" : "");
 }
 
+/// Some of the libraries' kernels rectify NaN to zero. It runs the method with a bias of NaN.
+bool keeps_nan(Stream stream, Convolution problem, const Method& method) {
+  if (!problem.epilogue.relu) return true;
+  const Tensor bias = Tensor::full({problem.y.size(1)}, NAN, problem.y.dtype(), stream.device());
+  const Tensor first = Tensor::empty({}, DType::Float32, stream.device());
+  StreamAccess access(stream);
+  access.reads(bias);
+  access.writes(first);
+  problem.epilogue.bias = bias;
+  method(stream, problem);
+  kernels::copy(stream, first, View(problem.y.raw(), problem.y.dtype(), {}));
+  access.finish();
+  return std::isnan(first.to_vector<float>()[0]);
+}
+
+void offer_sound(const Family& family, Stream stream, const Convolution& problem, FunctionRef<bool(const std::string&)> wanted, Offer offer) {
+  family.offer(stream, problem, [&](const std::string& name, Method method) {
+    const std::string whole = text("{}/{}", family.name, name);
+    return !wanted(whole) || (family.foreign_relu && !keeps_nan(stream, problem, method)) || offer(whole, std::move(method));
+  });
+}
+
 Method find_method(Stream stream, const Convolution& problem, const std::string& wanted) {
   Method found;
   for (const Family& family : kFamilies) {
-    const std::string prefix = text("{}/", family.name);
-    if (!wanted.starts_with(prefix)) continue;
-    family.offer(stream, problem, [&](const std::string& name, Method method) {
-      if (prefix + name == wanted) found = std::move(method);
-      return !found;
-    });
+    if (!wanted.starts_with(text("{}/", family.name))) continue;
+    offer_sound(family, stream, problem, [&](const std::string& name) { return name == wanted; },
+                [&](const std::string&, Method method) { return found = std::move(method), false; });
   }
   return found;
 }
@@ -87,7 +109,7 @@ double seconds_per_run(Stream stream, const Convolution& problem, const Method& 
   };
   method(stream, problem);  // loads its kernels
   const double once = mean_of(1);
-  if (once > 1.3 * to_beat + 5e-6) return once;
+  if (once > 1.3 * to_beat + 5e-6 || once > 10 * kEnoughSeconds) return once;
   const int runs = std::min(static_cast<int>(kEnoughSeconds / once) + 1, kMostRuns);
   return std::min({once, mean_of(runs), mean_of(runs)});
 }
@@ -107,11 +129,11 @@ std::vector<Trial> hold_trials(Stream stream, const Convolution& problem) {
   for (const Family& family : kFamilies) {
     const bool has_own_kernel = problem.is_depthwise() && problem.x.rank() == 4;
     if (!trials.empty() && (!timed || has_own_kernel || problem.multiplications() < family.worth_asking)) continue;
-    family.offer(stream, problem, [&](const std::string& name, Method method) {
+    offer_sound(family, stream, problem, [](const std::string&) { return true; }, [&](const std::string& name, Method method) {
       try {
         const double seconds = timed ? seconds_per_run(stream, problem, method, best) : 0;
         best = std::min(best, seconds);
-        trials.push_back({text("{}/{}", family.name, name), std::move(method), seconds});
+        trials.push_back({name, std::move(method), seconds});
       } catch (const OutOfMemory&) {
         out_of_memory = true;
       }
@@ -121,7 +143,6 @@ std::vector<Trial> hold_trials(Stream stream, const Convolution& problem) {
   if (trials.empty() && out_of_memory) throw OutOfMemory("no method for this convolution fits in GPU memory");
   require(!trials.empty(), "cuDNN has no engine for this convolution");
   std::ranges::stable_sort(trials, {}, &Trial::seconds);
-  if (const char* log = getenv("DOPPIO_TRIALS"); log && timed) { FILE* f = fopen(log, "a"); fmt::print(f, "{}", describe(problem)); for (auto& t : trials) fmt::print(f, " {}@{:.1f}", t.name, t.seconds * 1e6); fmt::print(f, "\n"); fclose(f); }
   return trials;
 }
 
