@@ -67,10 +67,18 @@ def compare(case: Case, wait_for_turn: Any) -> dict[str, float]:
 
     error = relative_error(ours_from_host(), theirs_from_host())
     races = {
-        "on the device": race({"doppio": lambda: (model.run(on_device), torch.cuda.synchronize()), "torch": lambda: (compiled(*tensors), torch.cuda.synchronize())}),
+        "on the device": race(
+            {
+                "doppio": lambda: (model.run(on_device), torch.cuda.synchronize()),
+                "torch": lambda: (compiled(*tensors), torch.cuda.synchronize()),
+            }
+        ),
         "NumPy to NumPy": race({"doppio": ours_from_host, "torch": theirs_from_host}),
     }
-    cells = [f"{kind} {duration(t['doppio']):>9} {t['torch'] / t['doppio']:5.2f}x ({duration(t['torch'])})" for kind, t in races.items()]
+    cells = [
+        f"{kind} {duration(t['doppio']):>9} {t['torch'] / t['doppio']:5.2f}x ({duration(t['torch'])})"
+        for kind, t in races.items()
+    ]
     print(f"{precision} batch {batch:<3} {folder.name:<14}", *cells, f"differs by {error:.0e}", sep="  ", flush=True)
     return {kind: times["torch"] / times["doppio"] for kind, times in races.items()}
 

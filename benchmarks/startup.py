@@ -35,9 +35,13 @@ PEAK = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if li
 
 
 def measure(label: str, python: str, script: str, folder: Path, caches: str) -> None:
-    environment = os.environ | dict.fromkeys(["DOPPIO_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], caches)
+    environment = os.environ | dict.fromkeys(
+        ["DOPPIO_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], caches
+    )
     start = time.perf_counter()
-    with subprocess.Popen([python, "-u", "-c", script + PEAK], cwd=folder, env=environment, stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [python, "-u", "-c", script + PEAK], cwd=folder, env=environment, stdout=subprocess.PIPE
+    ) as run:
         assert run.stdout is not None
         kibibytes = int(run.stdout.readline())
         print(f"{label:<34} {time.perf_counter() - start:6.2f} s {kibibytes / 1024:7.0f} MiB", flush=True)

@@ -24,7 +24,9 @@ def _convolve(op: Operator, x: Any, weight: Any, bias: Any = None) -> Any:
 
 def _pool(op: Operator, x: Any) -> Any:
     rank = x.ndim - 2
-    kernel, stride, pad = (_per_axis(op, name, rank, absent) for name, absent in [("kernel", 0), ("stride", 1), ("pad", 0)])
+    kernel, stride, pad = (
+        _per_axis(op, name, rank, absent) for name, absent in [("kernel", 0), ("stride", 1), ("pad", 0)]
+    )
     if op.type == "MaxPool":
         return functional.max_pool2d(x, kernel, stride, pad, ceil_mode=op.arguments.get("legacy_pad") == 3)
     if op.arguments.get("global_pooling") or kernel == list(x.shape[2:]):
@@ -89,7 +91,14 @@ def _laid_out(tensor: Any, dtype: Any, channels_last: bool) -> Any:
 class Port(torch.nn.Module):  # type: ignore[misc]
     """Takes `self.inputs`, which are the net's with each lookup's lengths already in the form that the peer wants."""
 
-    def __init__(self, net: SavedNet, inputs: dict[str, Any], dtype: Any = torch.float32, channels_last: bool = False, for_onnx: bool = False) -> None:
+    def __init__(
+        self,
+        net: SavedNet,
+        inputs: dict[str, Any],
+        dtype: Any = torch.float32,
+        channels_last: bool = False,
+        for_onnx: bool = False,
+    ) -> None:
         super().__init__()
         weights = net.weights()
         self.operators = _merge_scale_layers(net.operators(), weights)

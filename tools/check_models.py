@@ -22,7 +22,9 @@ def failures(folder: Path, device: str, precision: str) -> list[str]:
     inputs, expected = (dict(np.load(folder / name)) for name in ("inputs.npz", "expected.npz"))
     found = []
     for outputs in [None, list(expected), list(expected)[-2:-1]]:
-        model = dp.load(folder / "predict_net.pb", folder / "init_net.pb", device, precision, outputs or None, strict=True)
+        model = dp.load(
+            folder / "predict_net.pb", folder / "init_net.pb", device, precision, outputs or None, strict=True
+        )
         # The second call is the first with a complete plan, and on a GPU the first that replays a graph.
         for call in (1, 2):
             results = model.run({name: inputs[name] for name in model.inputs})

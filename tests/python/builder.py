@@ -71,7 +71,9 @@ def assert_optimized_like_plain(builder, outputs, inputs, device, precision="fp3
     plain = builder.load(outputs, optimize=False)
     model = builder.load(outputs, device=device, precision=precision)
     for sign in (1, -1, 1):
-        arrays = {name: inputs[name] * sign if inputs[name].dtype.kind == "f" else inputs[name] for name in model.inputs}
+        arrays = {
+            name: inputs[name] * sign if inputs[name].dtype.kind == "f" else inputs[name] for name in model.inputs
+        }
         expected = plain.run(arrays)
         for name, result in model.run(arrays).items():
             assert (result.device, result.dtype) == (device, expected[name].dtype)

@@ -1,23 +1,10 @@
 """Examples of every operator, each with its result in NumPy."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
+import detection_examples
 import references as ref
-from support import counting, floats
-
-
-@dataclass
-class Example:
-    inputs: list
-    reference: object
-    attributes: dict = field(default_factory=dict)
-    batched: tuple = (0,)  # the inputs whose first axis may be emptied together
-
-
-def ex(inputs, reference, batched=(0,), **attributes):
-    return Example(inputs, reference, attributes, batched)
+from support import counting, ex, floats
 
 
 def unary(reference):
@@ -475,6 +462,7 @@ EXAMPLES = {
     "GaussianFill": random_fill(mean=1.0, std=2.0),
     "XavierFill": random_fill(),
     "MSRAFill": random_fill(),
+    **detection_examples.EXAMPLES,
 }
 
 # These take or make objects, work on blobs by name, or have no output. Their own tests run them in nets.

@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import textwrap
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,18 @@ real_gpu_only = pytest.mark.skipif(SIMULATED, reason="needs a real GPU")
 two_gpus = pytest.mark.skipif(dp.gpu_count() < 2, reason="needs two GPUs")
 
 _rng = np.random.default_rng(0)
+
+
+@dataclass
+class Example:
+    inputs: list
+    reference: object
+    attributes: dict = field(default_factory=dict)
+    batched: tuple = (0,)  # the inputs whose first axis may be emptied together
+
+
+def ex(inputs, reference, batched=(0,), **attributes):
+    return Example(inputs, reference, attributes, batched)
 
 
 def floats(*shape, dtype=np.float32):

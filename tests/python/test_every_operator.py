@@ -1,5 +1,7 @@
 """One test of every registered operator, through its examples."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,9 @@ from operator_examples import EXAMPLES, TESTED_IN_NETS
 from support import assert_close, assert_same, device_option, net, op
 
 BUILT_IN = dir(dp.ops)  # read before any test registers its own
+ROWS_DEPEND_ON_DATA = {
+    name for name in BUILT_IN if re.search("SampleAs|GenerateProposals|BoxWithNMSLimit|Distribute", name)
+}
 CASES = [
     pytest.param(name, example, id=f"{name}-{i}")
     for name, examples in EXAMPLES.items()
@@ -32,7 +37,7 @@ def run(name, example, inputs, device):
     results = as_tuple(operator(*inputs, device=device, **example.attributes))
     inferred = operator.infer(*inputs, device=device, **example.attributes)
     for (dtype, shape), result in zip(inferred, results, strict=True):
-        bounded = name == "SampleAs"
+        bounded = name in ROWS_DEPEND_ON_DATA
         assert (dtype, shape[bounded:]) == (result.dtype, result.shape[bounded:])
         assert shape >= result.shape
     return [result.numpy() for result in results]
@@ -118,6 +123,7 @@ def differentiable(name, example):
     has_floats = any(array.dtype.kind == "f" for array in example.inputs)
     blocks = name == "StopGradient" or name.endswith("Fill") or example.attributes.get("to") in (9, "string")
     refused = (name == "Gather" and "axis" in example.attributes) or (name == "Tile" and not example.attributes)
+    refused |= "RoI" in name  # float32 only: see test_detection.py
     return "Has a gradient" in getattr(dp.ops, name).__doc__ and small and has_floats and not blocks and not refused
 
 

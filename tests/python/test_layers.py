@@ -83,7 +83,9 @@ def check_layer(name, device, precision):
     expected = sums + inputs.get("residual", 0)
     expected = np.maximum(expected, 0) if layer.relu else expected
     if layer.joined:
-        expected = np.stack([sums, expected], 1 if layer.joined == "Concat" else 2).reshape(len(sums), -1, *sums.shape[2:])
+        expected = np.stack([sums, expected], 1 if layer.joined == "Concat" else 2).reshape(
+            len(sums), -1, *sums.shape[2:]
+        )
     for _ in range(2):
         assert_near(model.run(inputs)[y], expected, precision, name)
     image[0] = np.nan

@@ -130,7 +130,10 @@ def lookups(builder, count):
 def test_lookups(device):
     b = Builder()
     y, inputs = lookups(b, 37)
-    assert before_and_after(b, y, device, inputs) == ("SparseLengthsSum " * 37 + "Concat Tanh", "BatchedLookups Concat Tanh")
+    assert before_and_after(b, y, device, inputs) == (
+        "SparseLengthsSum " * 37 + "Concat Tanh",
+        "BatchedLookups Concat Tanh",
+    )
 
 
 def test_a_bad_index_in_a_batch_names_its_own_lookup(device):

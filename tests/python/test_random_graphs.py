@@ -18,7 +18,14 @@ class RandomGraph(Builder):
         shape = (self.random.randint(0, 3), self.channel_count(), self.random.randint(1, 9), self.random.randint(1, 9))
         self.inputs = {"x": floats(*shape), "z": floats(*shape)}
         self.shapes = dict.fromkeys(self.inputs, shape[1:])
-        steps = [self.convolve] * 5 + [self.normalize, self.scale, self.activate, self.activate, self.add_up, self.add_up]
+        steps = [self.convolve] * 5 + [
+            self.normalize,
+            self.scale,
+            self.activate,
+            self.activate,
+            self.add_up,
+            self.add_up,
+        ]
         steps += [self.join, self.join, self.cut, self.shuffle, self.pool, self.pass_on, self.connect, self.reshape]
         for _ in range(self.random.randint(2, 22)):
             x = self.pick(self.shapes)
@@ -45,7 +52,9 @@ class RandomGraph(Builder):
 
     def scale(self, x, channels, height, width):
         shape, legacy = self.random.choice([((channels,), 1), ((channels, 1, 1), 0), ((1,), 0), ((width,), 0)])
-        y = self.add(self.random.choice(["Mul", "Add"]), x, floats(*shape), **({"broadcast": 1, "axis": 1} if legacy else {}))
+        y = self.add(
+            self.random.choice(["Mul", "Add"]), x, floats(*shape), **({"broadcast": 1, "axis": 1} if legacy else {})
+        )
         self.shapes[y] = self.shapes[x]
 
     def activate(self, x, *shape):
@@ -78,14 +87,26 @@ class RandomGraph(Builder):
 
     def pass_on(self, x, *shape):
         kind, arguments = self.random.choice([("Dropout", {"is_test": 1}), ("Copy", {}), ("EnsureCPUOutput", {})])
-        self.shapes[self.add("Negative", self.add(kind, x, **arguments)) if kind == "EnsureCPUOutput" else self.add(kind, x, **arguments)] = shape
+        self.shapes[
+            self.add("Negative", self.add(kind, x, **arguments))
+            if kind == "EnsureCPUOutput"
+            else self.add(kind, x, **arguments)
+        ] = shape
 
     def connect(self, x, channels, height, width):
         filters = self.channel_count()
-        self.shapes[self.add("FC", x, floats(filters, width) / width, floats(filters), axis=3)] = (channels, height, filters)
+        self.shapes[self.add("FC", x, floats(filters, width) / width, floats(filters), axis=3)] = (
+            channels,
+            height,
+            filters,
+        )
 
     def reshape(self, x, channels, height, width):
-        self.shapes[self.add("Reshape", x, outputs=2, shape=[-1, height, width, channels])[0]] = (height, width, channels)
+        self.shapes[self.add("Reshape", x, outputs=2, shape=[-1, height, width, channels])[0]] = (
+            height,
+            width,
+            channels,
+        )
 
 
 @pytest.mark.parametrize(("device", "precision"), [("cpu", "fp32"), ("cuda:0", "fp32"), ("cuda:0", "fp16")])

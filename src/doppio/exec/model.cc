@@ -1,5 +1,7 @@
 #include "doppio/exec/model.h"
 
+#include <malloc.h>
+
 #include <set>
 
 #include "doppio/exec/explain.h"
@@ -21,7 +23,8 @@ Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
   program_.unsupported().raise(label_of(*graph.net));
   require_device(target_.device);
   require_precision(target_.precision, target_.device);
-  require(optimize_ || layer_dtype(target_.precision) == DType::Float32, "precision {} needs an optimised model", target_.precision);
+  require(optimize_ || layer_dtype(target_.precision) == DType::Float32, "precision {} needs an optimised model",
+          target_.precision);
   const Session as_written(graph, target_, false);  // checks every operator
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (options.strict && as_written.falls_back()[i])
@@ -43,6 +46,7 @@ void Model::load_weights() {
   graph::Graph& graph = program_.graph;
   Workspace workspace;
   Net(std::exchange(program_.init, {}), workspace, Target()).run();
+  malloc_trim(0);  // the init net's copy of the weights, which malloc would keep
 
   const std::set<graph::ValueId> inputs(program_.inputs.begin(), program_.inputs.end());
   std::vector<std::optional<DType>> dtypes(graph.values.size());
@@ -78,7 +82,8 @@ void Model::fail_naming(const NamedTensors& inputs) const {
   std::set<std::string_view> missing(input_names_.begin(), input_names_.end());
   for (const std::string_view name : given) missing.erase(name);
   const bool no_weights = slots_.size() == input_names_.size() && missing.size() > 1;
-  fail("{}: missing input: {}{}", net, joined(missing, kListed), no_weights ? "; if these are weights, give the init net" : "");
+  fail("{}: missing input: {}{}", net, joined(missing, kListed),
+       no_weights ? "; if these are weights, give the init net" : "");
 }
 
 NamedTensors Model::run(const NamedTensors& inputs, Profile* profile) const {
@@ -96,7 +101,8 @@ NamedTensors Model::run(const NamedTensors& inputs, Profile* profile) const {
   }
   if (given.size() - replaced.size() < input_names_.size()) fail_naming(inputs);
   std::ranges::sort(replaced);
-  const auto variant = replaced.empty() ? usual_ : others_.get(replaced, [&] { return make_variant(replaced, optimize_); });
+  const auto variant =
+      replaced.empty() ? usual_ : others_.get(replaced, [&] { return make_variant(replaced, optimize_); });
 
   std::vector<Tensor> outputs;
   try {
@@ -121,9 +127,10 @@ Profile Model::profile(const NamedTensors& inputs) const {
 
 std::string Model::explain() const {
   const graph::Graph& graph = usual_->graph();
-  std::string out = text("{} on {} in {}: {} steps for {} operators, {} bytes of weights\ninputs: {}\noutputs: {}\n",
-                         label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), program_.graph.nodes.size(),
-                         usual_->weight_bytes(), joined(input_names_), joined(output_names_));
+  std::string out =
+      text("{} on {} in {}: {} steps for {} operators, {} bytes of weights\ninputs: {}\noutputs: {}\n",
+           label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), program_.graph.nodes.size(),
+           usual_->weight_bytes(), joined(input_names_), joined(output_names_));
   usual_->with_session([&](const Session& session) { out += explain_steps(graph, session, target_.device); });
   return out;
 }

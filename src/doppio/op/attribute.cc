@@ -27,6 +27,14 @@ void read_attribute(const Argument& argument, float& field) {
 }
 
 void read_attribute(const Argument& argument, std::vector<int64_t>& field) { field = expect_list<int64_t>(argument); }
+void read_attribute(const Argument& argument, std::vector<float>& field) {
+  if (const auto* integers = std::get_if<std::vector<int64_t>>(&argument))
+    return field.assign(integers->begin(), integers->end());
+  if (const auto* doubles = std::get_if<std::vector<double>>(&argument))
+    return field.assign(doubles->begin(), doubles->end());
+  field = expect_list<float>(argument);
+}
+
 void read_attribute(const Argument& argument, std::vector<std::string>& field) {
   field = expect_list<std::string>(argument);
 }

@@ -12,6 +12,7 @@ void read_attribute(const Argument& argument, bool& field);
 void read_attribute(const Argument& argument, float& field);
 void read_attribute(const Argument& argument, std::string& field);
 void read_attribute(const Argument& argument, std::vector<int64_t>& field);
+void read_attribute(const Argument& argument, std::vector<float>& field);
 void read_attribute(const Argument& argument, std::vector<std::string>& field);
 void read_attribute(const Argument& argument, Body& field);
 /// For a value that the operator interprets itself. The definition outlives the operator.
@@ -32,6 +33,7 @@ inline AttributeDescription describe_attribute(bool value) { return {"bool", val
 inline AttributeDescription describe_attribute(float value) { return {"float", text("{}", value)}; }
 inline AttributeDescription describe_attribute(const std::string& value) { return {"string", value}; }
 inline AttributeDescription describe_attribute(const std::vector<int64_t>&) { return {"ints", ""}; }
+inline AttributeDescription describe_attribute(const std::vector<float>&) { return {"floats", ""}; }
 inline AttributeDescription describe_attribute(const std::vector<std::string>&) { return {"strings", ""}; }
 inline AttributeDescription describe_attribute(const Body&) { return {"net", ""}; }
 inline AttributeDescription describe_attribute(const Argument*) { return {"any", ""}; }

@@ -69,7 +69,7 @@ class Schema {
   /// The input is a mutex, which is held from before the other inputs are read until the outputs are published.
   Schema& locks() { return object().set(&Port::locks, true); }
   /// `infer` gives only a bound on the output's first size, and `run` shrinks it.
-  Schema& bound() { return set(&Port::bound, true); }
+  Schema& bound(bool is_bound = true) { return set(&Port::bound, is_bound); }
   /// The input is usually a learned constant.
   Schema& weight() { return set(&Port::weight, true); }
   /// The output is not allocated: `run` assigns it a view of an input.

@@ -38,10 +38,17 @@ Node make_conversion(const Graph& graph, size_t position, ValueId from, ValueId 
   return node;
 }
 
+Arguments read_arguments(const Node& node) {
+  Arguments arguments = node.op->arguments;
+  for (const std::string& name : operator_of(node)->schema().unread_arguments()) arguments.erase(name);
+  return arguments;
+}
+
 bool is_ungrouped(const Node& node) { return node.op->type == "FusedConv" && argument<int64_t>(node, "group", 1) == 1; }
 
 bool is_depthwise(const Node& node) {
-  return node.op->type == "FusedConv" && !is_ungrouped(node) && filter_shape(node).first(2) == Dims{argument<int64_t>(node, "group", 1), 1};
+  return node.op->type == "FusedConv" && !is_ungrouped(node) &&
+         filter_shape(node).first(2) == Dims{argument<int64_t>(node, "group", 1), 1};
 }
 
 bool is_pointwise(const Node& node) {
@@ -55,7 +62,9 @@ bool is_pointwise(const Node& node) {
 }
 
 bool follows_its_inputs(const Node& node) {
-  static const std::set<std::string_view> kTypes{"Add", "AffineChannel", "AffineRelu", "ChannelShuffle", "Concat", "Interleave", "LRN", "Relu", "Split", "Sum"};
+  static const std::set<std::string_view> kTypes{
+      "Add",           "AffineChannel", "AffineRelu", "ChannelShuffle",   "Concat",         "Interleave", "LRN", "Relu",
+      "ResizeNearest", "Split",         "Sum",        "UpsampleBilinear", "UpsampleNearest"};
   const std::string& type = node.op->type;
   const bool pools = type.starts_with("MaxPool") || type.starts_with("AveragePool");
   return kTypes.contains(type) || (pools && operator_of(node)->schema().is_pure());
@@ -80,7 +89,9 @@ Merger::~Merger() {
   std::erase_if(graph_.nodes, [](const Node& node) { return node.op == nullptr; });
 }
 
-Node* Merger::private_writer(ValueId id) const { return id < reads_.size() && reads_[id] == 1 ? writers_[id] : nullptr; }
+Node* Merger::private_writer(ValueId id) const {
+  return id < reads_.size() && reads_[id] == 1 ? writers_[id] : nullptr;
+}
 
 void Merger::merge(Node& earlier, Node& later) {
   writers_[earlier.outputs[0]] = nullptr;

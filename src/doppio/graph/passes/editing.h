@@ -25,6 +25,9 @@ T argument(const Node& node, std::string_view name, T absent) {
   return absent;
 }
 
+/// Those that its operator reads. The others say nothing about it.
+Arguments read_arguments(const Node& node);
+
 /// Attributes that several operators share, as they read them.
 template <class Attributes>
 Attributes attributes_of(const Node& node) {
@@ -35,7 +38,8 @@ Attributes attributes_of(const Node& node) {
 }
 inline bool has_channels_last(const Node& node) { return attributes_of<ops::ImageOrder>(node).channels_last(); }
 
-/// The inputs of a FusedConv or FusedFC. Until they are packed, the weights are (filters, channels / groups, kernel...).
+/// The inputs of a FusedConv or FusedFC. Until they are packed, the weights are (filters, channels / groups,
+/// kernel...).
 enum LayerInput : uint8_t { kImage, kWeights, kBias };
 inline bool is_layer(const Node& node) { return node.op->type == "FusedConv" || node.op->type == "FusedFC"; }
 inline bool has_residual(const Node& node) { return node.op->arguments.contains("residual"); }

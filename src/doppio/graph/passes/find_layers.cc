@@ -15,10 +15,7 @@ std::optional<Found> as_convolution(const Node& node, const Tensor& weights, con
   const bool valid = weights.rank() >= 3 && weights.rank() <= 5 && (!bias.defined() || bias.rank() == 1) &&
                      weights.size(0) % argument<int64_t>(node, "group", 1) == 0;
   if (!valid) return std::nullopt;
-  // Arguments that Conv ignores must not mean something to FusedConv.
-  Arguments arguments = node.op->arguments;
-  for (const std::string& name : operator_of(node)->schema().unread_arguments()) arguments.erase(name);
-  return Found{"FusedConv", attributes_of<ops::ImageOrder>(node).channels_second(weights), std::move(arguments)};
+  return Found{"FusedConv", attributes_of<ops::ImageOrder>(node).channels_second(weights), read_arguments(node)};
 }
 
 std::optional<Found> as_product(const Node& node, const Tensor& weights) {

@@ -8,8 +8,10 @@ namespace {
 
 bool is_identity(const Node& node) {
   const std::string& type = node.op->type;
-  return node.outputs.size() == 1 &&
-         (type == "StopGradient" || type == "Copy" || (type == "Dropout" && argument(node, "is_test", false)));
+  if (node.inputs.size() != 1 || node.outputs.size() != 1) return false;
+  return type == "StopGradient" || type == "Copy" || type == "AliasWithName" ||
+         (type == "Dropout" && argument(node, "is_test", false)) ||
+         (type == "Concat" && argument<int64_t>(node, "axis", 1) == 0 && !argument(node, "add_axis", false));
 }
 
 }  // namespace

@@ -8,15 +8,17 @@ namespace doppio::graph {
 namespace {
 
 bool keeps_dtype(const Node& node) {
-  constexpr std::array<std::string_view, 9> kRearranging{"ExpandDims", "Flatten", "NCHW2NHWC", "NHWC2NCHW", "Reshape",
-                                                         "Shape",      "Slice",   "Squeeze",   "Transpose"};
-  return follows_its_inputs(node) || contains(kRearranging, node.op->type);
+  constexpr std::array<std::string_view, 12> kOthers{"PyramidRoIAlign", "RoIAlign",  "RoIAlignRotated", "ExpandDims",
+                                                     "Flatten",         "NCHW2NHWC", "NHWC2NCHW",       "Reshape",
+                                                     "Shape",           "Slice",     "Squeeze",         "Transpose"};
+  return follows_its_inputs(node) || contains(kOthers, node.op->type);
 }
 
 /// A float32 value may get a narrow twin. Whichever of the two is not computed is converted from the other.
 class Narrowing {
  public:
-  Narrowing(Graph& graph, DType dtype) : graph_(graph), dtype_(dtype), twins_(graph.values.size()), computed_narrow_(graph.values.size()) {}
+  Narrowing(Graph& graph, DType dtype)
+      : graph_(graph), dtype_(dtype), twins_(graph.values.size()), computed_narrow_(graph.values.size()) {}
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
@@ -55,7 +57,9 @@ class Narrowing {
     return true;
   }
 
-  ValueId add_twin(ValueId id) { return twins_[id].emplace(add_value(graph_, text("{}:{}", graph_.values[id].name, dtype_))); }
+  ValueId add_twin(ValueId id) {
+    return twins_[id].emplace(add_value(graph_, text("{}:{}", graph_.values[id].name, dtype_)));
+  }
 
   void add_conversion(size_t position, ValueId from, ValueId to, DType dtype) {
     graph_.nodes.push_back(make_conversion(graph_, position, from, to, {{"to", std::string(to_string(dtype))}}));

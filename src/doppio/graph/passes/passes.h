@@ -29,12 +29,17 @@ void fuse_prologues(Graph& graph);
 void merge_shuffles(Graph& graph);
 /// Gathers SparseLengthsSum operators that do not depend on each other into BatchedLookups.
 void batch_lookups(Graph& graph);
+/// Turns DistributeFpnProposals, each level's RoIAlign, their Concat and BatchPermutation into one PyramidRoIAlign.
+void merge_pyramids(Graph& graph);
 /// Gives the images between convolutions a multiple of `multiple` channels, by adding filters of zeros.
 void pad_channels(Graph& graph, int64_t multiple);
 /// Makes the layers, and the operators between them that lose nothing by it, work in a 16-bit dtype.
 void narrow_layers(Graph& graph, DType dtype);
 /// Converts to channels-last where an image enters the convolutions, and back where it leaves the graph.
 void propagate_layouts(Graph& graph);
+/// Pads the results of a detector's selections to their bounds, with their counts left on the device, and trims them
+/// only where something needs their true size.
+void keep_counts(Graph& graph);
 /// Puts the layers' weights on the device in the form that its kernels read.
 void pack_weights(Graph& graph, Device device);
 /// Moves the constants that operators read on the device there.

@@ -81,8 +81,8 @@ DOPPIO_VECTORIZED void run_rows(F body, int64_t begin, int64_t end) {
 }  // namespace detail
 
 template <class F>
-void for_each(Cpu, int64_t count, const F& body) {
-  parallel_for(count, detail::kItemsPerThread,
+void for_each(Cpu, int64_t count, const F& body, int64_t cost = 1) {
+  parallel_for(count, detail::kItemsPerThread / cost + 1,
                [&](int64_t begin, int64_t end) { detail::run_indices(body, begin, end); });
 }
 

@@ -105,7 +105,7 @@ __global__ void row_kernel(const __grid_constant__ F body, int64_t rows, int tea
 }  // namespace detail
 
 template <class F>
-void for_each(Cuda on, int64_t count, const F& body) {
+void for_each(Cuda on, int64_t count, const F& body, int64_t /*cost*/ = 1) {
   start(on, {std::min(ceil_div(count, kBlockThreads), detail::kMaxBlocks)}, detail::index_kernel<F>, body, count);
 }
 

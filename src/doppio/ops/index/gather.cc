@@ -66,9 +66,21 @@ struct BatchGather : Gathering {
   }
 };
 
+struct BatchPermutation : Gathering {
+  static constexpr auto doc = "The rows of X in the order of the indices, of which there is one for each row.";
+
+  static void describe(Schema& s) { s.input("X").input("indices").of(Indices{}).output("Y"); }
+  TensorType infer(const Tensor& x, const Tensor& indices) const {
+    require(x.rank() >= 1 && indices.shape() == x.shape().first(1), "there must be one index for each row");
+    return Gathering::infer(x, indices);
+  }
+  static void gradient(Gradient& g) { g.emit("SparseToDense", {g.x(1), g.dy(0), g.x(0)}, {g.dx(0)}, {}); }
+};
+
 }  // namespace
 
 void register_gathers(Registry& registry) {
+  registry.add<BatchPermutation>("BatchPermutation");
   registry.add<Gather>("Gather");
   registry.add<BatchGather>("BatchGather");
 }

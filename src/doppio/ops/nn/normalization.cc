@@ -25,6 +25,26 @@ struct Softmax {
   }
 };
 
+struct GroupSpatialSoftmax {
+  static constexpr auto doc = "Softmax over each run of `num_classes` channels of each pixel of NCHW maps.";
+  int64_t classes = 81;
+
+  void describe(Schema& s) {
+    s.takes(Floats{}).input("X").strided().output("Y");
+    s.attribute("num_classes", classes, "the channels of a group").at_least(1);
+  }
+  TensorType infer(const Tensor& x) const {
+    require(x.rank() == 4 && x.size(1) % classes == 0, "the input must be NCHW, with a multiple of {} channels",
+            classes);
+    return {x.dtype(), x.shape(), dnn::channels_last(4)};
+  }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    const Dims rows{x.count() / classes, classes};
+    if (x.count() > 0)
+      ctx.launch(SoftmaxKernel{as_shape(y, rows), as_shape(ctx.in_order(x, dnn::channels_last(4)), rows)});
+  }
+};
+
 struct SpatialBN {
   static constexpr auto doc =
       "Batch normalisation. With is_test it uses the given mean and variance. Without, it uses the batch's own, "
@@ -141,6 +161,7 @@ struct LRN {
 
 void register_normalization(Registry& registry) {
   registry.add<Softmax>("Softmax");
+  registry.add<GroupSpatialSoftmax>("GroupSpatialSoftmax");
   registry.add<SpatialBN>("SpatialBN");
   registry.add<LRN>("LRN");
 }

@@ -75,6 +75,30 @@ WindowAttributes::Placed WindowAttributes::place(const Dims& image, const Dims& 
   return {window, output};
 }
 
+void WindowAttributes::describe_transposed(Schema& s) {
+  describe(s);
+  adjustment_.describe(s, "adjs", "adj", {"adj_h", "adj_w"}, "added to the output's size on each spatial axis");
+  require(legacy_pad_ != kRoundUp, "legacy_pad=3 is only for pooling and Conv");
+}
+
+WindowAttributes::Placed WindowAttributes::place_transposed(const Dims& image, const Dims& kernel) const {
+  const int rank = image.size();
+  const Dims pads = pad_.values("pads", 2 * rank, 0, 0);
+  const dnn::Window window{kernel, stride_.values("strides", rank, 1, 1), dilation_.values("dilations", rank, 1, 1),
+                           pads.first(rank), pads.from(rank)};
+  require(window.dilation == Dims::filled(rank, 1), "a transposed convolution takes no dilation");
+  require(!has_kernel() || kernel_.values("kernels", rank, 1, 0) == kernel,
+          "the kernel attribute is not the filter's kernel, {}", kernel);
+  Dims output = adjustment_.values("adjs", rank, 0, 0);
+  for (int i = 0; i < rank; ++i) {
+    const int64_t whole = checked_mul(image[i] - 1, window.stride[i]) + kernel[i] + output[i];
+    output[i] = whole - window.pad_begin[i] - window.pad_end[i];
+    require(output[i] >= 0 && whole <= INT32_MAX, "an image of {} with padding {} would give a size of {}", image, pads,
+            output[i]);
+  }
+  return {window, output};
+}
+
 Dims spatial_shape(const View& image) {
   require(image.rank() >= 3 && image.rank() <= 5,
           "the input must have a batch axis, a channel axis and 1 to 3 spatial axes");

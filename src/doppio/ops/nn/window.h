@@ -9,6 +9,8 @@ namespace doppio::ops {
 class WindowAttributes {
  public:
   void describe(Schema& s);
+  /// For a transposed convolution, which also takes an adjustment of its output's size.
+  void describe_transposed(Schema& s);
 
   struct Placed {
     dnn::Window window;
@@ -18,6 +20,8 @@ class WindowAttributes {
   bool has_kernel() const;
   /// The window on an image of these spatial sizes. `kernel` stands in for a missing kernel attribute.
   Placed place(const Dims& image, const Dims& kernel = {}) const;
+
+  Placed place_transposed(const Dims& image, const Dims& kernel) const;
 
  private:
   /// One setting: a list, or else one value for all axes, or else a value per side of a plane.
@@ -37,6 +41,7 @@ class WindowAttributes {
   Setting stride_;
   Setting dilation_;
   Setting pad_;
+  Setting adjustment_;
   int64_t legacy_pad_ = kExplicit;
 };
 

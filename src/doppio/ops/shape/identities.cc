@@ -26,6 +26,17 @@ struct EnsureDense : Identity {
   static void gradient(Gradient& g) { g.pass(0, g.dy(0)); }
 };
 
+struct AliasWithName : Identity {
+  static constexpr auto doc = "The input. Exporters use it to name a value.";
+  std::string name;
+  bool is_backward = false;
+
+  void describe(Schema& s) {
+    Identity::describe(s);
+    s.attribute("name", name, "not needed").attribute("is_backward", is_backward, "not needed");
+  }
+};
+
 struct Copy {
   static constexpr auto doc = "A copy of the input.";
 
@@ -95,6 +106,7 @@ struct Cast {
 void register_identities(Registry& registry) {
   registry.add<StopGradient>("StopGradient");
   registry.add<EnsureDense>("EnsureDense");
+  registry.add<AliasWithName>("AliasWithName");
   registry.add<Copy>("Copy");
   registry.add<Cast>("Cast");
   for (const char* name : {"CopyCPUToGPU", "CopyFromCPUInput"}) registry.add<CopyAcross<false>>(name);

@@ -123,6 +123,14 @@ struct Shape {
   void run(const Tensor& x, Tensor& shape) const { write_integers(shape, sizes(x)); }
 };
 
+struct IsEmpty {
+  static constexpr auto doc = "Whether the input has no elements, as a bool on the host.";
+
+  static void describe(Schema& s) { s.input("X").shape_only().output("empty").on_host(); }
+  static TensorType infer() { return {DType::Bool, {}}; }
+  static void run(const Tensor& x, Tensor& empty) { *empty.raw<bool>() = x.count() == 0; }
+};
+
 }  // namespace
 
 void register_reshapes(Registry& registry) {
@@ -131,6 +139,7 @@ void register_reshapes(Registry& registry) {
   registry.add<Reshaping<ExpandDims>>("ExpandDims");
   registry.add<Reshaping<Squeeze>>("Squeeze");
   registry.add<ResizeLike>("ResizeLike");
+  registry.add<IsEmpty>("IsEmpty");
   registry.add<Shape>("Shape");
 }
 

@@ -1,0 +1,265 @@
+#include "doppio/ops/detection/roi_align.kernel.h"
+
+#include "doppio/device/scratch.h"
+#include "doppio/kernels/primitives.h"
+#include "doppio/ops/maps.h"
+
+namespace doppio::ops {
+using namespace kernels;
+namespace {
+
+constexpr size_t kMostLevels = RoIAlignKernel::kMostLevels;
+
+struct Tap {
+  int32_t index;
+  float weight;
+};
+
+/// The two pixels around a position on one axis. Positions more than a pixel outside the map weigh nothing.
+struct Neighbours {
+  DOPPIO_HD Neighbours(float position, int64_t size) {
+    const auto last = static_cast<float>(size - 1);
+    if (!(position >= -1 && position <= last + 1) || size == 0) return;
+    position = at_most(at_least(position, 0), last);
+    const auto low = static_cast<int32_t>(position);
+    const float share = position - static_cast<float>(low);
+    taps[0] = {low, 1 - share};
+    taps[1] = {low + 1, share};
+  }
+  Tap taps[2] = {};
+};
+
+/// Where the samples of a region lie along one of its axes, in pixels of the map.
+struct Sampling {
+  float start, bin;
+  int32_t samples;
+
+  DOPPIO_HD float position(int64_t index, int32_t sample) const {
+    return start + static_cast<float>(index) * bin +
+           (static_cast<float>(sample) + 0.5F) * bin / static_cast<float>(samples);
+  }
+};
+
+struct Placed {
+  int32_t image;  ///< -1 if there is nothing to pool
+  int32_t level;
+  Sampling axes[2];
+  /// For a rotated region, whose samples count from its centre.
+  Point centre;
+  float cosine, sine;
+};
+
+/// The pixels under an upright region's bins are separable, so each axis has a table of distinct pixels and their total
+/// weights. That needs about a quarter of the reads that the samples would.
+struct Tables {
+  Placed* regions;
+  int32_t* starts;  ///< (region, axis, bin and one more)
+  Tap* taps;        ///< (region, axis, room)
+  int64_t bins, room;
+
+  DOPPIO_HD int32_t* starts_of(int64_t region, int axis) const { return starts + (2 * region + axis) * (bins + 1); }
+  DOPPIO_HD Tap* taps_of(int64_t region, int axis) const { return taps + (2 * region + axis) * room; }
+
+  /// Calls `visit(y, x, weight)` for the pixels of one bin.
+  template <bool Rotated, class Visit>
+  DOPPIO_HD void for_each_tap(int64_t region, int64_t y, int64_t x, int64_t height, int64_t width,
+                              const Visit& visit) const {
+    if constexpr (Rotated) {
+      const Placed placed = regions[region];
+      const float share = 1 / (static_cast<float>(placed.axes[0].samples) * static_cast<float>(placed.axes[1].samples));
+      for (int32_t i = 0; i < placed.axes[1].samples; ++i) {
+        for (int32_t j = 0; j < placed.axes[0].samples; ++j) {
+          const Point at =
+              Turn(placed.cosine, placed.sine).outward({placed.axes[0].position(x, j), placed.axes[1].position(y, i)});
+          const Neighbours rows(placed.centre.y + at.y, height);
+          const Neighbours columns(placed.centre.x + at.x, width);
+          for (const Tap row : rows.taps) {
+            for (const Tap column : columns.taps) {
+              if (row.weight > 0 && column.weight > 0)
+                visit(row.index, column.index, share * row.weight * column.weight);
+            }
+          }
+        }
+      }
+    } else {
+      const Tap* const columns = taps_of(region, 0);
+      const Tap* const rows = taps_of(region, 1);
+      const int32_t first = starts_of(region, 0)[x];
+      const int32_t last = starts_of(region, 0)[x + 1];
+      for (int32_t i = starts_of(region, 1)[y], end = starts_of(region, 1)[y + 1]; i < end; ++i) {
+        const Tap row = rows[i];
+        for (int32_t j = first; j < last; ++j) visit(row.index, columns[j].index, row.weight * columns[j].weight);
+      }
+    }
+  }
+};
+
+/// Takes one axis of one region.
+struct PlaceRegion {
+  Tables tables;
+  Regions regions;
+  Pyramid pyramid;
+  struct {
+    int64_t images, sizes[2];
+    float scale;
+  } levels[kMostLevels];
+  int64_t bins[2], samples;
+  bool several_levels, rotated, aligned;
+  Fault* fault;
+
+  DOPPIO_HD Placed place(int64_t row) const {
+    Placed placed{-1};
+    if (row >= regions.size()) return placed;
+    placed.level = several_levels ? static_cast<int32_t>(pyramid.level_of(regions, row, fault)) : 0;
+    const auto& level = levels[placed.level];
+    const int64_t image = regions.image(row, level.images, fault);
+    // A rotated region costs the square of its size, however little of it is on the map.
+    const float largest = rotated ? static_cast<float>(4 * (level.sizes[0] + level.sizes[1]) + 1024) : 1e6F;
+    const UprightBox box = regions.box<UprightBox>(row);
+    const float shift = aligned ? 0.5F : 0;
+    const Turn turn(rotated ? regions.box<RotatedBox>(row).v[4] : 0);
+    bool valid = turn.sine == turn.sine;
+    for (int axis = 0; axis < 2; ++axis) {
+      const float first = box.v[axis] * level.scale - shift;
+      const float given = rotated ? box.v[axis + 2] * level.scale : box.v[axis + 2] * level.scale - shift - first;
+      const float size = aligned ? given : at_least(given, 1);
+      valid = valid && first - first == 0 && given - given == 0 && size >= 0 && size <= largest;
+      const float bin = size / static_cast<float>(bins[axis]);
+      placed.axes[axis] = {rotated ? -size / 2 : first, bin,
+                           samples > 0 ? static_cast<int32_t>(samples) : convert<int32_t>(std::ceil(bin))};
+      (axis == 0 ? placed.centre.x : placed.centre.y) = first;
+    }
+    if (!valid) fault->report(Fault::Region, row);
+    placed.image = valid ? static_cast<int32_t>(image) : -1;
+    placed.cosine = turn.cosine;
+    placed.sine = turn.sine;
+    return placed;
+  }
+
+  DOPPIO_HD void operator()(int64_t item) const {
+    const int64_t row = item / 2;
+    const auto axis = static_cast<int>(item % 2);
+    const Placed placed = place(row);
+    if (axis == 0) tables.regions[row] = placed;
+    if (rotated || placed.image < 0) return;
+    const Sampling sampling = axis == 0 ? placed.axes[0] : placed.axes[1];
+    int32_t* const starts = tables.starts_of(row, axis);
+    Tap* const taps = tables.taps_of(row, axis);
+    int32_t count = starts[0] = 0;
+    for (int64_t bin = 0; bin < bins[axis]; starts[++bin] = count) {
+      // Positions only grow, so a pixel can come again only while it is one of the last two.
+      Tap open[2] = {{-2, 0}, {-1, 0}};
+      const auto close = [&] {
+        if (open[0].weight > 0 && count < tables.room)
+          taps[count++] = {open[0].index, open[0].weight / static_cast<float>(sampling.samples)};
+        open[0] = open[1];
+        open[1] = {open[0].index + 1, 0};
+      };
+      for (int32_t sample = 0; sample < sampling.samples; ++sample) {
+        const Neighbours near(sampling.position(bin, sample), levels[placed.level].sizes[axis]);
+        if (near.taps[0].weight == 0) continue;
+        for (int i = 0; i < 2 && near.taps[0].index > open[0].index; ++i) close();
+        for (int i = 0; i < 2; ++i) open[i] = {near.taps[i].index, open[i].weight + near.taps[i].weight};
+      }
+      close();
+      close();
+    }
+  }
+};
+
+template <class T, int Lanes, bool Rotated>
+struct PoolBin {
+  Maps<T> pooled;
+  Maps<const T> levels[kMostLevels];
+  Tables tables;
+  int64_t channels;
+
+  DOPPIO_HD void operator()(int64_t index) const {
+    const MapItem item(index, pooled, channels, Lanes);
+    const Placed& placed = tables.regions[item.image];
+    float sums[Lanes] = {};
+    if (placed.image >= 0) {
+      const Maps<const T> map = levels[placed.level];
+      const T* const first = map.at(placed.image, item.channel, 0, 0);
+      tables.for_each_tap<Rotated>(
+          item.image, item.y, item.x, map.height, map.width, [&](int64_t y, int64_t x, float weight) {
+            const Channels<T, Lanes> pixel =
+                *reinterpret_cast<const Channels<T, Lanes>*>(first + y * map.y_stride + x * map.x_stride);
+            for (int lane = 0; lane < Lanes; ++lane) sums[lane] += weight * widen(pixel.lanes[lane]);
+          });
+    }
+    Channels<T, Lanes> result;
+    for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[lane]);
+    *reinterpret_cast<Channels<T, Lanes>*>(pooled.at(item.image, item.channel, item.y, item.x)) = result;
+  }
+};
+
+/// Both views have their channels adjacent.
+template <bool Rotated>
+struct SpreadBin {
+  Maps<const float> pooled;
+  Maps<float> map;
+  Tables tables;
+  int64_t channels;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t bin) const {
+    const int64_t region = bin / pooled.width / pooled.height;
+    const int64_t y = bin / pooled.width % pooled.height;
+    const int64_t x = bin % pooled.width;
+    const int64_t image = tables.regions[region].image;
+    if (image < 0) return;
+    const float* const gradient = pooled.at(region, 0, y, x);
+    tables.for_each_tap<Rotated>(region, y, x, map.height, map.width, [&](int64_t row, int64_t column, float weight) {
+      float* const pixel = map.at(image, 0, row, column);
+      team.each(channels, [&](int64_t c) { Team::add_shared(pixel[c], weight * gradient[c]); });
+    });
+  }
+};
+
+template <bool Rotated, class B>
+void use_tables(B on, const RoIAlignKernel& kernel, const Tables& tables) {
+  const View& pooled = kernel.pooled;
+  const int64_t channels = pooled.size(1);
+  if (kernel.direction == RoIAlignKernel::Direction::Spread) {
+    return for_each_shared_row(
+        on, pooled.count() / channels, channels,
+        SpreadBin<Rotated>{Maps<const float>(pooled), Maps<float>(kernel.levels[0]), tables, channels});
+  }
+  std::vector<View> maps = kernel.levels;
+  maps.push_back(pooled);
+  dispatch(Types<float, Float16, BFloat16>{}, pooled.dtype(), [&]<class T>() {
+    dispatch_lanes<B, T>(maps, [&]<int Lanes>() {
+      PoolBin<T, Lanes, Rotated> body{Maps<T>(pooled), {}, tables, channels};
+      for (size_t i = 0; i < std::min(kernel.levels.size(), kMostLevels); ++i)
+        body.levels[i] = Maps<const T>(kernel.levels[i]);
+      for_each(on, pooled.count() / Lanes, body, 16 * Lanes);
+    });
+  });
+}
+
+}  // namespace
+
+template <class B>
+void RoIAlignKernel::operator()(B on) const {
+  if (pooled.count() == 0) return;
+  PlaceRegion place{{},      regions,           pyramid, {},      {pooled.size(3), pooled.size(2)},
+                    samples, levels.size() > 1, rotated, aligned, fault};
+  int64_t longest = 0;
+  for (size_t i = 0; i < std::min(levels.size(), kMostLevels); ++i) {
+    place.levels[i] = {levels[i].size(0), {levels[i].size(3), levels[i].size(2)}, scales[i]};
+    longest = std::max({longest, levels[i].size(2), levels[i].size(3)});
+  }
+  // Neighbouring bins share at most two pixels.
+  const int64_t bins = std::max(pooled.size(2), pooled.size(3));
+  const int64_t room = rotated ? 0 : std::min(longest + 3 * bins, samples > 0 ? 2 * samples * bins : INT64_MAX);
+  const Scratch placed(on.stream(), regions.bound * int64_t{sizeof(Placed)});
+  const Scratch starts(on.stream(), regions.bound * 2 * (bins + 1) * int64_t{sizeof(int32_t)});
+  const Scratch taps(on.stream(), regions.bound * 2 * room * int64_t{sizeof(Tap)});
+  place.tables = {placed.data<Placed>(), starts.data<int32_t>(), taps.data<Tap>(), bins, room};
+  for_each(on, 2 * regions.bound, place, 16 * bins);
+  rotated ? use_tables<true>(on, *this, place.tables) : use_tables<false>(on, *this, place.tables);
+}
+template void RoIAlignKernel::operator()(Backend) const;
+
+}  // namespace doppio::ops

@@ -1,0 +1,135 @@
+#include "doppio/ops/nn/resize.kernel.h"
+
+#include "doppio/kernels/primitives.h"
+#include "doppio/ops/maps.h"
+
+namespace doppio::ops {
+using namespace kernels;
+namespace {
+
+using Stored = Types<float, Float16, BFloat16>;
+
+template <class T, int Lanes>
+struct Resize {
+  using Pixel = Channels<T, Lanes>;
+  Maps<T> out;
+  Maps<const T> in;
+  int64_t channels;
+  ResizeKernel::Method method;
+  float y_scale, x_scale;
+
+  DOPPIO_HD Pixel nearest(const MapItem& item) const {
+    const auto source = [](int64_t at, float scale, int64_t size) {
+      return std::min(static_cast<int64_t>(static_cast<float>(at) / scale), size - 1);
+    };
+    return *reinterpret_cast<const Pixel*>(
+        in.at(item.image, item.channel, source(item.y, y_scale, in.height), source(item.x, x_scale, in.width)));
+  }
+
+  /// The corner pixels of the two maps coincide, and the scales are the steps between pixels.
+  DOPPIO_HD Pixel bilinear(const MapItem& item) const {
+    const float y = y_scale * static_cast<float>(item.y);
+    const float x = x_scale * static_cast<float>(item.x);
+    const int64_t top = std::min(static_cast<int64_t>(y), in.height - 1);
+    const int64_t left = std::min(static_cast<int64_t>(x), in.width - 1);
+    const auto corner = [&](int down, int right) {
+      return *reinterpret_cast<const Pixel*>(
+          in.at(item.image, item.channel, std::min(top + down, in.height - 1), std::min(left + right, in.width - 1)));
+    };
+    const Pixel corners[] = {corner(0, 0), corner(0, 1), corner(1, 0), corner(1, 1)};
+    const auto mix = [](float a, float b, float share) { return (1 - share) * a + share * b; };
+    Pixel result;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const auto row = [&](int first) {
+        return mix(widen(corners[first].lanes[lane]), widen(corners[first + 1].lanes[lane]),
+                   x - static_cast<float>(left));
+      };
+      result.lanes[lane] = convert<T>(mix(row(0), row(2), y - static_cast<float>(top)));
+    }
+    return result;
+  }
+
+  DOPPIO_HD void operator()(int64_t index) const {
+    const MapItem item(index, out, channels, Lanes);
+    *reinterpret_cast<Pixel*>(out.at(item.image, item.channel, item.y, item.x)) =
+        method == ResizeKernel::Method::Nearest ? nearest(item) : bilinear(item);
+  }
+};
+
+template <class T, int Lanes>
+struct AddPatches {
+  using Pixel = Channels<T, Lanes>;
+  Maps<T> out;
+  const T *patches, *bias;
+  int64_t channels, group_size;
+  struct {
+    int32_t size, taps, stride, pad;
+  } axes[2];
+  int64_t group_stride;
+
+  DOPPIO_HD void operator()(int64_t index) const {
+    const MapItem item(index, out, channels, Lanes);
+    const int64_t group = channels == group_size ? 0 : item.channel / group_size;
+    const T* const first = patches + group * group_stride + (item.channel - group * group_size);
+    float sums[Lanes] = {};
+    for (int lane = 0; lane < Lanes && bias != nullptr; ++lane) sums[lane] = widen(bias[item.channel + lane]);
+    const auto for_each_source = [](const auto& axis, int64_t position, const auto& visit) {
+      const auto reached = static_cast<int32_t>(position) + axis.pad;
+      int32_t source = std::min(reached / axis.stride, axis.size - 1);
+      for (; source >= 0 && reached - source * axis.stride < axis.taps; --source)
+        visit(source, reached - source * axis.stride);
+    };
+    for_each_source(axes[0], item.y, [&](int64_t y, int64_t tap_y) {
+      for_each_source(axes[1], item.x, [&](int64_t x, int64_t tap_x) {
+        const int64_t pixel = (item.image * axes[0].size + y) * axes[1].size + x;
+        const auto part = *reinterpret_cast<const Pixel*>(
+            first + ((pixel * axes[0].taps + tap_y) * axes[1].taps + tap_x) * group_size);
+        for (int lane = 0; lane < Lanes; ++lane) sums[lane] += widen(part.lanes[lane]);
+      });
+    });
+    Pixel result;
+    for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[lane]);
+    *reinterpret_cast<Pixel*>(out.at(item.image, item.channel, item.y, item.x)) = result;
+  }
+};
+
+}  // namespace
+
+template <class B>
+void ResizeKernel::operator()(B on) const {
+  dispatch(Stored{}, y.dtype(), [&]<class T>() {
+    dispatch_lanes<B, T>(std::array{y, x}, [&]<int Lanes>() {
+      for_each(on, y.count() / Lanes,
+               Resize<T, Lanes>{Maps<T>(y), Maps<const T>(x), y.size(1), method, y_scale, x_scale}, Lanes);
+    });
+  });
+}
+template void ResizeKernel::operator()(Backend) const;
+
+template <class B>
+void OverlapKernel::operator()(B on) const {
+  const auto axis = [&](int i) {
+    return std::array{static_cast<int32_t>(patches.size(2 + i)), static_cast<int32_t>(patches.size(4 + i)),
+                      static_cast<int32_t>(strides[i]), static_cast<int32_t>(pads[i])};
+  };
+  const View one_group = y.slice(1, 0, patches.size(6));
+  dispatch(Stored{}, y.dtype(), [&]<class T>() {
+    dispatch_lanes<B, T>(std::array{y, one_group}, [&]<int Lanes>() {
+      const auto down = axis(0);
+      const auto across = axis(1);
+      for_each(
+          on, y.count() / Lanes,
+          AddPatches<T, Lanes>{Maps<T>(y),
+                               patches.raw<T>(),
+                               bias ? bias->raw<T>() : nullptr,
+                               y.size(1),
+                               patches.size(6),
+                               {{down[0], down[1], down[2], down[3]}, {across[0], across[1], across[2], across[3]}},
+                               patches.strides()[0]},
+          Lanes);
+    });
+  });
+}
+template void OverlapKernel::operator()(Backend) const;
+
+}  // namespace doppio::ops

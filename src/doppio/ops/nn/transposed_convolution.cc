@@ -1,0 +1,69 @@
+#include "doppio/ops/families.h"
+#include "doppio/ops/nn/resize.kernel.h"
+#include "doppio/ops/nn/window.h"
+#include "doppio/tensor/copy.h"
+
+namespace doppio::ops {
+namespace {
+
+/// One matrix product gives each input pixel's patch, and the patches are then added up where they overlap.
+struct ConvTranspose {
+  static constexpr auto doc =
+      "The transpose of a convolution over two spatial axes. The filter is (channels, outputs / group, kernel...), "
+      "with the "
+      "outputs last for NHWC.";
+  ImageOrder order;
+  WindowAttributes window;
+  int64_t group = 1;
+
+  void describe(Schema& s) {
+    s.takes(dnn::ProductTypes{})
+        .input("X")
+        .strided()
+        .input("filter")
+        .weight()
+        .input("bias")
+        .weight()
+        .optional()
+        .output("Y")
+        .strided();
+    s.attribute("group", group, "the number of groups into which channels and outputs are split").at_least(1);
+    order.describe(s);
+    window.describe_transposed(s);
+  }
+  TensorType infer(const Tensor& input, const Tensor& filter, const Tensor* bias) const {
+    require(input.rank() == 4 && filter.rank() == 4, "the input and the filter must have four axes");
+    const View x = order.channels_second<View>(input);
+    const View w = order.channels_second<View>(filter);
+    require(x.size(1) == w.size(0), "the input has {} channels, but the filter takes {}", x.size(1), w.size(0));
+    require(x.size(1) % group == 0, "{} channels do not split into {} groups", x.size(1), group);
+    const int64_t outputs = checked_mul(w.size(1), group);
+    require(bias == nullptr || bias->shape() == Dims{outputs}, "the bias must be a vector of {}", outputs);
+    const Dims size = window.place_transposed(x.shape().from(2), w.shape().from(2)).output;
+    return {x.dtype(), order.shape(x.size(0), outputs, size), order.channels_last() ? Dims() : dnn::channels_last(4)};
+  }
+  void run(Context& ctx, const Tensor& input, const Tensor& filter, const Tensor* bias, Tensor& y) const {
+    if (y.count() == 0) return;
+    const Tensor x = ctx.in_order(order.channels_second(input), dnn::channels_last(4));
+    const Tensor w = ctx.reading(cached_copy(order.channels_second(filter), filter.device(), dnn::channels_last(4)));
+    const Dims pixels{x.size(0), x.size(2), x.size(3)};
+    const Dims patch{w.size(2), w.size(3), w.size(1)};
+    const View patches = ctx.scratch(Dims{group} + pixels + patch, x.dtype());
+    const int64_t each = x.size(1) / group;
+    dnn::matmul(ctx.stream(), ctx.target().precision, as_shape(patches, {group, pixels.product(), patch.product()}),
+                as_shape(x, {pixels.product(), group, each}).move_axis(1, 0),
+                as_shape(w, {group, each, patch.product()}), nullptr);
+    const dnn::Window placed = window.place_transposed(pixels.from(1), patch.first(2)).window;
+    ctx.launch(OverlapKernel{order.channels_second<View>(y),
+                             patches,
+                             bias != nullptr ? std::optional<View>(*bias) : std::nullopt,
+                             {placed.stride[0], placed.stride[1]},
+                             {placed.pad_begin[0], placed.pad_begin[1]}});
+  }
+};
+
+}  // namespace
+
+void register_transposed_convolution(Registry& registry) { registry.add<ConvTranspose>("ConvTranspose"); }
+
+}  // namespace doppio::ops
