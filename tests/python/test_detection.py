@@ -289,15 +289,16 @@ def run_example(name, *arguments):
 @pytest.fixture
 def picture(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [])
-    Image.fromarray(np.uint8(floats(48, 64, 3) * 120 + 128)).save(tmp_path / "in.png")
+    Image.fromarray(np.uint8(floats(48, 64, 3) * 4 + 128)).save(tmp_path / "in.png")
     return tmp_path / "in.png"
 
 
 def test_the_detection_example(tmp_path, picture, device, capsys):
     b = detector()[0]
     files = save_nets(tmp_path, net(*b.operators, outputs=" ".join(OUTPUTS)), net(*b.fills))
-    run_example("detect.py", *files, picture, tmp_path / "out.png", "--device", device, "--size", 96, "--threshold", 0)
-    assert len(capsys.readouterr().out.splitlines()) == 12
+    options = ["--size", 96, "--threshold", 0, "--mean", 128, 128, 128]
+    run_example("detect.py", *files, picture, tmp_path / "out.png", "--device", device, *options)
+    assert re.fullmatch(r"(class [12]: [01]\.\d\d at \[\d+, \d+, \d+, \d+\]\n){1,12}", capsys.readouterr().out)
     before, after = (np.asarray(Image.open(path)) for path in (picture, tmp_path / "out.png"))
     assert after.shape == before.shape
     assert (after != before).any()

@@ -6,8 +6,8 @@
 namespace doppio::graph {
 
 std::optional<int64_t> batchwise_rank(const Graph& graph, const Node& given, const Ranks& ranks) {
-  constexpr std::array<std::string_view, 6> kOthers{"Convert", "ConvTranspose", "Flatten",
-                                                    "Sigmoid", "Softmax",       "Tanh"};
+  constexpr std::array<std::string_view, 7> kOthers{"AliasWithName", "Convert", "ConvTranspose", "Flatten",
+                                                    "Sigmoid",       "Softmax", "Tanh"};
   const std::string& type = given.op->type;
   if (!is_layer(given) && !follows_its_inputs(given) && !contains(kOthers, type)) return std::nullopt;
   if ((given.outputs.size() > 1 && type != "Split") || (type == "UpsampleNearest" && ranks[given.inputs[0]] < 3))

@@ -87,7 +87,8 @@ class Padding {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (graph_.values[node.inputs[i]].constant.empty()) variable.push_back(i);
     }
-    const auto has_rows = [&](size_t i) { return ranks_[node.inputs[i]] >= 2 || node.op->type == "Convert"; };
+    const bool any_rank = node.op->type == "Convert" || node.op->type == "AliasWithName";
+    const auto has_rows = [&](size_t i) { return any_rank || ranks_[node.inputs[i]] >= 2; };
     const std::optional<ValueId> count =
         rank && std::ranges::all_of(variable, has_rows) ? take_twins(node, variable) : std::nullopt;
     if (!count) return false;

@@ -9,6 +9,16 @@ namespace {
 
 using Method = ResizeKernel::Method;
 
+/// Positions are float32, which counts exactly this far.
+constexpr int64_t kLongestSide = 1 << 24;
+
+/// Repeats each element along the last two axes, to fill `y`.
+void repeat_pixels(Context& ctx, const View& y, const View& x, int64_t down, int64_t across) {
+  const int rows = x.rank() - 2;
+  ctx.copy(y.unflatten(rows + 1, {x.size(-1), across}).unflatten(rows, {x.size(-2), down}),
+           x.unsqueeze(rows + 2).unsqueeze(rows + 1));
+}
+
 template <Method Way>
 struct Resize {
   static constexpr auto doc =
@@ -43,13 +53,20 @@ struct Resize {
     require(input.rank() == 4, "the input must have a batch axis, a channel axis and two of space");
     const View x = order.channels_second<View>(input);
     const std::vector<float> both = scales(given);
-    const auto scaled = [&](int axis) { return convert<int64_t>(static_cast<float>(x.size(2 + axis)) * both[axis]); };
+    const auto scaled = [&](int axis) {
+      const auto size = convert<int64_t>(static_cast<float>(x.size(2 + axis)) * both[axis]);
+      require(std::max(size, x.size(2 + axis)) <= kLongestSide, "a side may have at most {} pixels", kLongestSide);
+      return size;
+    };
     return TensorType::like(input, order.shape(x.size(0), x.size(1), {scaled(0), scaled(1)}));
   }
   void run(Context& ctx, const Tensor& input, const Tensor* given, Tensor& output) const {
     const View x = order.channels_second<View>(input);
     const View y = order.channels_second<View>(output);
     std::vector<float> both = scales(given);
+    const bool whole = std::ranges::all_of(both, [](float scale) { return scale == std::floor(scale); });
+    if (Way == Method::Nearest && whole && y.strides()[3] == 1)
+      return repeat_pixels(ctx, y, x, convert<int64_t>(both[0]), convert<int64_t>(both[1]));
     for (int axis = 0; axis < 2 && Way == Method::Bilinear; ++axis)
       both[axis] =
           static_cast<float>(x.size(2 + axis) - 1) / static_cast<float>(std::max<int64_t>(y.size(2 + axis) - 1, 1));
@@ -70,11 +87,7 @@ struct UpsampleNearest {
     return TensorType::like(
         x, x.shape().first(x.rank() - 2) + Dims{checked_mul(x.size(-2), scale), checked_mul(x.size(-1), scale)});
   }
-  void run(Context& ctx, const Tensor& x, Tensor& y) const {
-    const int rows = x.rank() - 2;
-    ctx.copy(y.View::unflatten(rows + 1, {x.size(-1), scale}).unflatten(rows, {x.size(-2), scale}),
-             x.View::unsqueeze(rows + 2).unsqueeze(rows + 1));
-  }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const { repeat_pixels(ctx, y, x, scale, scale); }
 };
 
 }  // namespace

@@ -20,7 +20,8 @@ struct Resize {
 
   DOPPIO_HD Pixel nearest(const MapItem& item) const {
     const auto source = [](int64_t at, float scale, int64_t size) {
-      return std::min(static_cast<int64_t>(static_cast<float>(at) / scale), size - 1);
+      return std::min(static_cast<int32_t>(static_cast<float>(static_cast<int32_t>(at)) / scale),
+                      static_cast<int32_t>(size - 1));
     };
     return *reinterpret_cast<const Pixel*>(
         in.at(item.image, item.channel, source(item.y, y_scale, in.height), source(item.x, x_scale, in.width)));
@@ -53,6 +54,21 @@ struct Resize {
     const MapItem item(index, out, channels, Lanes);
     *reinterpret_cast<Pixel*>(out.at(item.image, item.channel, item.y, item.x)) =
         method == ResizeKernel::Method::Nearest ? nearest(item) : bilinear(item);
+  }
+
+  /// For a result that has its channels in planes.
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    const MapItem first(row * out.width, out, channels, Lanes);
+    const auto fill = [&](const auto& pixel_of) {
+      team.each(out.width, [&](int64_t x) {
+        MapItem item = first;
+        item.x = x;
+        *out.at(item.image, item.channel, item.y, x) = pixel_of(item).lanes[0];
+      });
+    };
+    if (method == ResizeKernel::Method::Nearest) return fill([&](const MapItem& item) { return nearest(item); });
+    fill([&](const MapItem& item) { return bilinear(item); });
   }
 };
 
@@ -97,10 +113,14 @@ struct AddPatches {
 
 template <class B>
 void ResizeKernel::operator()(B on) const {
+  if (y.count() == 0) return;
   dispatch(Stored{}, y.dtype(), [&]<class T>() {
     dispatch_lanes<B, T>(std::array{y, x}, [&]<int Lanes>() {
-      for_each(on, y.count() / Lanes,
-               Resize<T, Lanes>{Maps<T>(y), Maps<const T>(x), y.size(1), method, y_scale, x_scale}, Lanes);
+      const Resize<T, Lanes> body{Maps<T>(y), Maps<const T>(x), y.size(1), method, y_scale, x_scale};
+      if constexpr (Lanes == 1) {
+        if (y.strides()[1] != 1) return for_each_row(on, y.count() / y.size(3), y.size(3), body);
+      }
+      for_each(on, y.count() / Lanes, body, Lanes);
     });
   });
 }
