@@ -139,7 +139,11 @@ def against_caffe2(folders: list[Path], python: str) -> None:
 
 
 def synchronized(contestants: dict[str, Work]) -> dict[str, Work]:
-    return {name: partial(lambda work: (work(), dp.synchronize()), work) for name, work in contestants.items()}
+    def complete(work: Work) -> None:
+        work()
+        dp.synchronize()
+
+    return {name: partial(complete, work) for name, work in contestants.items()}
 
 
 def operators_against_torchvision() -> None:
@@ -155,19 +159,19 @@ def operators_against_torchvision() -> None:
     def align(maps: Any, rows: Any) -> Any:
         return ops.roi_align(maps, rows, 7, 0.25, 2, aligned=True)
 
-    every = cases()
-    for label, peer, prepare in [
-        ("BoxWithNMSLimit, 1000 x 81", detect, lambda *given: given),
-        (
-            "NMS of 6,000 boxes",
-            partial(ops.nms, iou_threshold=0.5),
-            lambda scores, both: (both[:, 4:].contiguous(), scores[:, 1].contiguous()),
-        ),
-        ("RoIAlign, 1,000 to 256 x 7 x 7", align, lambda *given: given),
-    ]:
-        tensors = [torch.from_numpy(array).cuda() for array in every[label].inputs]
-        ours = call(every[label], dp.to(every[label].inputs, "cuda"))
-        report(label, race(synchronized({"doppio": ours, "torchvision": partial(peer, *prepare(*tensors))})))
+    def compare(label: str, case: Case, ours: list[Any], peer: Work) -> None:
+        report(label, race(synchronized({"doppio": call(case, dp.to(ours, "cuda")), "torchvision": peer})))
+
+    limit, _, nms, pool = list(cases().values())[:4]
+    by_class, (scores, both), aligning = (
+        [torch.from_numpy(x).cuda() for x in case.inputs] for case in (limit, nms, pool)
+    )
+    compare(limit.label, limit, limit.inputs, partial(detect, *by_class))
+    compare(nms.label, nms, nms.inputs, partial(ops.nms, both[:, 4:].contiguous(), scores[:, 1].contiguous(), 0.5))
+    compare(pool.label, pool, pool.inputs, partial(align, *aligning))
+    # Each side gets the layout that it prefers, as it would from its backbone.
+    channels_last = aligning[0].contiguous(memory_format=torch.channels_last)
+    compare("the same, from a channels-last map", pool, [channels_last, aligning[1]], partial(align, *aligning))
 
 
 def mask_rcnn_against_torchvision(net: SavedNet) -> None:

@@ -32,7 +32,7 @@ def in_onnx_runtime(net: SavedNet, inputs: dict[str, Any]) -> Work:
 def compare(net: SavedNet, batch: int, caffe2: Caffe2 | None) -> dict[str, float]:
     """Prints a row, and returns how many times faster doppio is than each peer."""
     model, inputs = net.load(), net.inputs(batch)
-    contestants = {"doppio": partial(model.run, inputs), "ONNX Runtime": in_onnx_runtime(net, inputs)}
+    contestants: dict[str, Work] = {"doppio": partial(model.run, inputs), "ONNX Runtime": in_onnx_runtime(net, inputs)}
     error = relative_error(model.run(inputs)[model.outputs[0]], contestants["ONNX Runtime"]())
     if caffe2:
         contestants["Caffe2"] = caffe2.net(net.serialized("init"), net.serialized("predict"), inputs)

@@ -37,6 +37,10 @@ def ex(inputs, reference, batched=(0,), **attributes):
     return Example(inputs, reference, attributes, batched)
 
 
+def reseed(seed):
+    _rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+
 def floats(*shape, dtype=np.float32):
     return _rng.uniform(-1, 1, shape).astype(dtype)
 

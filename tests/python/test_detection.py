@@ -15,7 +15,7 @@ from builder import Builder, assert_near, plan_figures, steps
 from detection_examples import ANCHORS, IMAGES, boxes, near_the_map, turned
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
-from support import assert_close, assert_same, counting, device_option, floats, net, op, save_nets
+from support import assert_close, assert_same, counting, device_option, floats, net, op, reseed, save_nets
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -195,6 +195,7 @@ def test_a_gradient_is_the_adjoint_of_its_pooling(device, name, attributes):
 def detector(detections=12, combined=False):
     """A small Mask R-CNN on two levels. A black image has no detections."""
     b = Builder()
+    reseed(1)  # not every draw of weights detects something
     fine = b.add("Relu", b.add("Conv", "data", floats(16, 3, 8, 8) / 8, kernel=8, stride=8))
     coarse = b.add("MaxPool", fine, kernel=2, stride=2)
     fine = b.add(
@@ -252,7 +253,10 @@ def detector(detections=12, combined=False):
 
 
 OUTPUTS = ["score_nms", "bbox_nms", "class_nms", "mask_fcn_probs"]
-PICTURE = {"data": floats(1, 3, 96, 128) * 2, "im_info": np.float32([[96, 128, 1]])}
+PICTURE = {
+    "data": np.float32(np.random.default_rng(0).uniform(-2, 2, (1, 3, 96, 128))),
+    "im_info": np.float32([[96, 128, 1]]),
+}
 
 
 @pytest.mark.parametrize("combined", [False, True])

@@ -29,12 +29,15 @@ double quantile(std::vector<double> samples, double share) {
 
 std::pair<std::string, TensorType> parse_shape(const std::string& argument, const Model& model) {
   const size_t split = argument.rfind('=');
-  require(split != std::string::npos || model.inputs().size() == 1, "--shape {}: say which input this is, as NAME={}", argument, argument);
+  require(split != std::string::npos || model.inputs().size() == 1, "--shape {}: say which input this is, as NAME={}",
+          argument, argument);
   const std::string sizes = argument.substr(split + 1);
   Dims shape;
   for (const auto size : std::views::split(sizes, ',')) {
-    const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), (shape.push_back(0), shape[shape.size() - 1]));
-    require(error == std::errc() && end == size.data() + size.size(), "--shape {}: expected sizes such as 1,3,224,224", argument);
+    const auto [end, error] =
+        std::from_chars(size.data(), size.data() + size.size(), (shape.push_back(0), shape[shape.size() - 1]));
+    require(error == std::errc() && end == size.data() + size.size(), "--shape {}: expected sizes such as 1,3,224,224",
+            argument);
   }
   return {split == std::string::npos ? model.inputs()[0] : argument.substr(0, split), {DType::Float32, shape}};
 }
@@ -51,7 +54,8 @@ NamedTensors inputs_for(const Model& model, const BenchOptions& options) {
     inputs.emplace_back(name, call("UniformFill", {}, shape, {.random_seed = 0})[0].to(type.dtype));
   }
   for (const std::string& name : model.inputs())
-    require(contains(inputs | std::views::keys, name), "give input \"{}\" with --input, or its shape with --shape", name);
+    require(contains(inputs | std::views::keys, name), "give input \"{}\" with --input, or its shape with --shape",
+            name);
   return inputs;
 }
 
@@ -62,7 +66,8 @@ void print_latency(std::string_view label, double seconds, FunctionRef<void()> w
   std::vector<double> samples;
   double total = 0;
   for (int slice = 1; slice <= kSlices; ++slice, progress.advance()) {
-    while (total < seconds * slice / kSlices || samples.size() < kLeastRuns) total += samples.emplace_back(seconds_of(work));
+    while (total < seconds * slice / kSlices || samples.size() < kLeastRuns)
+      total += samples.emplace_back(seconds_of(work));
   }
   fmt::print("{:<22}{:>10}   ({} to {} for 80% of {} runs)\n", label, duration(quantile(samples, 0.5)),
              duration(quantile(samples, 0.1)), duration(quantile(samples, 0.9)), samples.size());
@@ -109,7 +114,8 @@ void save_trace(const std::string& path, const Profile& steps) {
   std::vector<formats::TraceEvent> events;
   double clock = 0;
   for (const StepTime& step : steps) {
-    events.push_back({text("{} {}", step.position, step.type), to_string(step.device), step.output, clock, step.seconds});
+    events.push_back(
+        {text("{} {}", step.position, step.type), to_string(step.device), step.output, clock, step.seconds});
     clock += step.seconds;
   }
   formats::save_trace(path, events);

@@ -26,7 +26,8 @@ void add_model_options(CLI::App& command, ModelCommandOptions& options) {
   command.add_option("--precision", options.precision, "fp32, tf32, fp16 or bf16")->capture_default_str();
   command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
   command.add_flag("--no-optimize", options.plain, "Run the operators one by one, as the net has them");
-  command.add_option_function<int>("--threads", set_num_threads, "CPU threads; by default all that the process may use");
+  command.add_option_function<int>("--threads", set_num_threads,
+                                   "CPU threads; by default all that the process may use");
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
@@ -34,9 +35,12 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
   command.add_option("--shape", options.shapes, "Draw a random float32 input of this shape; repeatable")
       ->type_name("[NAME=]1,3,224,224")
       ->allow_extra_args(false);
-  command.add_option("--seconds", options.seconds, "How long to measure each latency")->capture_default_str()->check(CLI::Range(0.0, 3600.0));
+  command.add_option("--seconds", options.seconds, "How long to measure each latency")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 3600.0));
   command.add_option("--steps", options.steps, "How many of the slowest steps to list")->capture_default_str();
-  command.add_option("--trace", options.trace, "Where to save the steps' times, for Perfetto or Chrome")->type_name("FILE.json");
+  command.add_option("--trace", options.trace, "Where to save the steps' times, for Perfetto or Chrome")
+      ->type_name("FILE.json");
 }
 
 int dispatch_command(int argc, char** argv) {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "doppio/cli/commands.h"
+#include "doppio/cli/loading.h"
 #include "doppio/doppio.h"
 #include "doppio/exec/inspect.h"
 #include "doppio/tensor/describe.h"
-#include "doppio/cli/loading.h"
 
 namespace doppio::cli {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 
-#include "doppio/device/device.h"
 #include <memory>
 #include <span>
 #include <vector>
 #include "doppio/base/function_ref.h"
+#include "doppio/device/device.h"
 
 namespace doppio {
 

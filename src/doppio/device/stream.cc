@@ -7,10 +7,10 @@
 #include <map>
 #include <utility>
 
+#include <optional>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/timeline.h"
-#include <optional>
 
 namespace doppio {
 namespace {
@@ -139,7 +139,10 @@ void Stream::require_running() const { require(!is_recording(), "this work canno
 Device Stream::device() const { return is_host() ? Device::cpu() : Device::cuda(timeline_->device); }
 NativeStream Stream::native() const { return is_host() ? nullptr : timeline_->native; }
 Event Stream::mark() const { return is_host() ? Event() : Event(timeline_, timeline_->mark()); }
-Event Stream::record() const { require_running(); return is_host() ? Event() : Event(timeline_, timeline_->record()); }
+Event Stream::record() const {
+  require_running();
+  return is_host() ? Event() : Event(timeline_, timeline_->record());
+}
 
 void Stream::wait(Event event) const {
   if (is_host()) return event.wait();

@@ -16,8 +16,8 @@ class Timeline {
   enum class Kind : uint8_t {
     Owned,
     Borrowed,    ///< may be destroyed at any time, so each point gets its driver event at once
-    Recording,  ///< runs nothing, so each of its points is reached already
-    WholeDevice ///< not a stream: a point is reached by synchronising the device
+    Recording,   ///< runs nothing, so each of its points is reached already
+    WholeDevice  ///< not a stream: a point is reached by synchronising the device
   };
 
   Timeline(int device, NativeStream native, Kind kind) : device(device), native(native), kind(kind) {}

@@ -6,9 +6,9 @@
 #include "doppio/dnn/cpu/onednn.h"
 #include "doppio/dnn/operands.h"
 #include "doppio/kernels/copy.h"
+#include "doppio/kernels/launch.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/stream_access.h"
-#include "doppio/kernels/launch.h"
 
 namespace doppio::dnn {
 namespace {
@@ -62,7 +62,8 @@ void convolve_in_onednn(Stream stream, const Convolution& whole) {
 void convolve_on_cuda(Stream stream, Convolution problem) {
   problem.weights = cached_copy(problem.weights, stream.device(), problem.order());
   if (address_of(problem.weights.raw()) % 16 != 0) {
-    const Tensor aligned = Tensor::empty_in_order(problem.filter_shape, problem.order(), problem.x.dtype(), stream.device());
+    const Tensor aligned =
+        Tensor::empty_in_order(problem.filter_shape, problem.order(), problem.x.dtype(), stream.device());
     copy(aligned, std::exchange(problem.weights, aligned));
   }
   StreamAccess access(stream);

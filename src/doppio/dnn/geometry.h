@@ -13,8 +13,10 @@ struct Slide {
 
   /// The input position under one tap of the window of an output position. It may be in the padding.
   DOPPIO_HD Index source(Index position, Index tap) const { return position * stride - pad + tap * dilation; }
-  DOPPIO_HD bool holds(Index source) const { using Unsigned = std::make_unsigned_t<Index>;
- return static_cast<Unsigned>(source) < static_cast<Unsigned>(in); }
+  DOPPIO_HD bool holds(Index source) const {
+    using Unsigned = std::make_unsigned_t<Index>;
+    return static_cast<Unsigned>(source) < static_cast<Unsigned>(in);
+  }
 };
 
 /// A window over images with depth, height and width. Those with fewer axes get leading ones of size 1.

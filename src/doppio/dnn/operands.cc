@@ -19,7 +19,8 @@ View Operands::scratch(DType dtype, const Dims& shape, const Dims& order) {
 
 View Operands::output(const View& view, DType dtype, const Dims& order) {
   const bool aligned = !uses_cuda(stream_) || address_of(view.raw()) % kLibraryAlignment == 0;
-  if (view.dtype() != dtype || !aligned || !view.permute(order).is_contiguous()) return scratch(dtype, view.shape(), order);
+  if (view.dtype() != dtype || !aligned || !view.permute(order).is_contiguous())
+    return scratch(dtype, view.shape(), order);
   return {view.raw(), dtype, view.shape(), dense_strides(view.shape(), order)};
 }
 

@@ -1,10 +1,10 @@
 #include "doppio/dnn/pool.kernel.h"
 
+#include "doppio/base/integers.h"
 #include "doppio/dnn/geometry.h"
 #include "doppio/dnn/problems.h"
 #include "doppio/kernels/primitives.h"
 #include "doppio/kernels/words.h"
-#include "doppio/base/integers.h"
 
 namespace doppio::dnn {
 using namespace kernels;
@@ -60,7 +60,8 @@ struct PoolWindow {
     }
     const auto divisor = static_cast<Wide<T>>(kind == Pooling::AverageWithPadding ? geometry.taps() : count);
     Channels out;
-    for (int lane = 0; lane < Lanes; ++lane) out.lanes[lane] = convert<T>(Max ? results[lane] : results[lane] / divisor);
+    for (int lane = 0; lane < Lanes; ++lane)
+      out.lanes[lane] = convert<T>(Max ? results[lane] : results[lane] / divisor);
     y[pixel * y_pitch + packet] = out;
   }
 };
@@ -113,8 +114,13 @@ void PoolKernel::operator()(B on) const {
       const auto packets = [](int64_t elements) { return static_cast<Index>(elements / Lanes); };
       const auto start = [&]<bool Max>() {
         for_each(on, y.count() / Lanes,
-               PoolWindow<T, Lanes, Index, Max>{y.raw<Packet<T, Lanes>>(), x.raw<Packet<T, Lanes>>(), kind,
-                                           packets(in.channels), packets(out.pitch), packets(in.pitch), {y, x, window}});
+                 PoolWindow<T, Lanes, Index, Max>{y.raw<Packet<T, Lanes>>(),
+                                                  x.raw<Packet<T, Lanes>>(),
+                                                  kind,
+                                                  packets(in.channels),
+                                                  packets(out.pitch),
+                                                  packets(in.pitch),
+                                                  {y, x, window}});
       };
       kind == Pooling::Max ? start.template operator()<true>() : start.template operator()<false>();
     };

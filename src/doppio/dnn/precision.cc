@@ -14,8 +14,10 @@ struct Mode {
   DType dtype;
 };
 
-constexpr std::array<Mode, 4> kModes{
-    {{"fp32", 0, DType::Float32}, {"tf32", 80, DType::Float32}, {"fp16", 70, DType::Float16}, {"bf16", 80, DType::BFloat16}}};
+constexpr std::array<Mode, 4> kModes{{{"fp32", 0, DType::Float32},
+                                      {"tf32", 80, DType::Float32},
+                                      {"fp16", 70, DType::Float16},
+                                      {"bf16", 80, DType::BFloat16}}};
 
 const Mode& mode_of(Precision precision) { return kModes[static_cast<size_t>(precision)]; }
 

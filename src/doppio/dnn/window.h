@@ -15,7 +15,8 @@ struct Window {
   int rank() const { return kernel.size(); }
   /// Whether it is one pixel that visits every pixel.
   bool is_identity() const {
-    return kernel.product() == 1 && stride == Dims::filled(rank(), 1) && pad_begin + pad_end == Dims::filled(2 * rank(), 0);
+    return kernel.product() == 1 && stride == Dims::filled(rank(), 1) &&
+           pad_begin + pad_end == Dims::filled(2 * rank(), 0);
   }
   int64_t reach(int axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
 };

@@ -21,8 +21,12 @@ DOPPIO_TRANSFORM Line transform_input(const Line& d) {
   const Vector odd = scaled_plus(-4, d[1], d[3]);
   const Vector far_even = d[4] - d[2];
   const Vector far_odd = d[3] - d[1];
-  return {scaled_plus(-4, d[2] - d[0], far_even), even + odd, even - odd, scaled_plus(2, far_odd, far_even),
-          scaled_plus(-2, far_odd, far_even), scaled_plus(-4, far_odd, d[5] - d[3])};
+  return {scaled_plus(-4, d[2] - d[0], far_even),
+          even + odd,
+          even - odd,
+          scaled_plus(2, far_odd, far_even),
+          scaled_plus(-2, far_odd, far_even),
+          scaled_plus(-4, far_odd, d[5] - d[3])};
 }
 
 /// Without each point's constant factor, which the output's transform applies once for all channels.
@@ -51,7 +55,8 @@ DOPPIO_TRANSFORM void transform_patch(const Load& load, const Store& store) {
     columns[j] = Transform({load(0, j), load(1, j), load(2, j), load(3, j), load(4, j), load(5, j)});
   }
   DOPPIO_UNROLL for (int i = 0; i < kSize; ++i) {
-    const Result row = Transform({columns[0][i], columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i]});
+    const Result row =
+        Transform({columns[0][i], columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i]});
     DOPPIO_UNROLL for (int j = 0; j < kSize; ++j) store(i, j, row[j]);
   }
 }

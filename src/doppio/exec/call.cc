@@ -1,7 +1,7 @@
 #include "doppio/exec/call.h"
 
-#include "doppio/exec/step.h"
 #include "doppio/base/finally.h"
+#include "doppio/exec/step.h"
 
 namespace doppio {
 

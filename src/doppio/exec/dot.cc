@@ -1,8 +1,8 @@
 #include <set>
 
+#include <fmt/format.h>
 #include "doppio/exec/inspect.h"
 #include "doppio/ops/registry.h"
-#include <fmt/format.h>
 
 namespace doppio {
 namespace {
@@ -26,7 +26,9 @@ std::string label_text(std::string_view name) {
 std::string to_dot(const Program& program, Device device) {
   const graph::Graph& graph = program.graph;
   std::vector<std::string> sources(graph.values.size());
-  std::string out = "digraph net {\n  node [fontname=\"sans-serif\", shape=box, style=rounded];\n  edge [fontname=\"sans-serif\", fontsize=10];\n";
+  std::string out =
+      "digraph net {\n  node [fontname=\"sans-serif\", shape=box, style=rounded];\n  edge [fontname=\"sans-serif\", "
+      "fontsize=10];\n";
   const auto add_blob = [&](const std::string& key, graph::ValueId id) {
     out += text("  {} [label=\"{}\", shape=ellipse];\n", key, label_text(graph.values[id].name));
   };
@@ -35,7 +37,10 @@ std::string to_dot(const Program& program, Device device) {
     const std::string key = text("operator{}", node.position);
     const bool supported = operators().has(node.op->type);
     const bool on_host = supported && device.is_gpu() && operators().sample(node.op->type)->schema().is_host_only();
-    std::string label = text("{} {}{}", node.position, label_text(node.op->type), !supported ? " (unsupported)" : on_host ? " (host)" : "");
+    std::string label = text("{} {}{}", node.position, label_text(node.op->type),
+                             !supported ? " (unsupported)"
+                             : on_host  ? " (host)"
+                                        : "");
     for (const graph::ValueId id : node.inputs) {
       const std::string name = label_text(graph.values[id].name);
       if (sources[id].empty()) label += "\\n" + name;  // a weight

@@ -15,7 +15,8 @@ std::string origin_of(const graph::Graph& graph, const graph::Node& node) {
   positions.push_back(node.position);
   std::ranges::sort(positions);
   std::vector<std::string> types(positions.size());
-  std::ranges::transform(positions, types.begin(), [&](size_t position) { return graph.net->operators[position].type; });
+  std::ranges::transform(positions, types.begin(),
+                         [&](size_t position) { return graph.net->operators[position].type; });
   return text("  [{}]", joined(types, kListed));
 }
 
@@ -26,8 +27,9 @@ std::string explain_steps(const graph::Graph& graph, const Session& session, Dev
   std::string out;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const graph::Node& node = graph.nodes[i];
-    out += text("{:>5} {:<7} {}({}) -> {}{}\n", node.position, session.falls_back()[i] ? "host" : to_string(device), node.op->type,
-                joined(node.op->inputs, kListed), joined(node.op->outputs, kListed), origin_of(graph, node));
+    out += text("{:>5} {:<7} {}({}) -> {}{}\n", node.position, session.falls_back()[i] ? "host" : to_string(device),
+                node.op->type, joined(node.op->inputs, kListed), joined(node.op->outputs, kListed),
+                origin_of(graph, node));
   }
   for (const plan::Stretch& stretch : session.stretches()) {
     const std::span<const graph::Node> nodes = stretch.segment().nodes;

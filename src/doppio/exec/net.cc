@@ -45,7 +45,9 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const S
     return bound;
   };
   for (size_t i = 0; i < net->operators.size(); ++i) {
-    falls_back_ |= executor_.add(net->operators[i], i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}}, &workspace)
+    falls_back_ |= executor_
+                       .add(net->operators[i], i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}},
+                            &workspace)
                        .falls_back();
   }
 }

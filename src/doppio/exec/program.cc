@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "doppio/base/ranges.h"
 #include "doppio/graph/captures.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
-#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {

@@ -18,7 +18,8 @@ Session::Session(const graph::Graph& graph, Target target, bool planned)
     if (builder.empty()) first_entry = executor_.size();
     Step& step = has_bodies(*node.op)
                      ? add_with_bodies(node, blobs_of(dying[i]))
-                     : executor_.add(*node.op, node.position, {blobs_of(node.inputs), blobs_of(node.outputs), blobs_of(dying[i])}, nullptr);
+                     : executor_.add(*node.op, node.position,
+                                     {blobs_of(node.inputs), blobs_of(node.outputs), blobs_of(dying[i])}, nullptr);
     falls_back_.push_back(step.falls_back());
     const bool added = planned && !has_bodies(*node.op) && builder.try_adding(i, step);
     if (!builder.empty() && (!added || builder.is_full() || i + 1 == graph.nodes.size()))
@@ -26,7 +27,8 @@ Session::Session(const graph::Graph& graph, Target target, bool planned)
   }
 }
 
-void Session::add_stretch(plan::Segment segment, size_t first_entry, const std::vector<std::vector<graph::ValueId>>& dying) {
+void Session::add_stretch(plan::Segment segment, size_t first_entry,
+                          const std::vector<std::vector<graph::ValueId>>& dying) {
   const std::set<graph::ValueId> inputs(segment.inputs.begin(), segment.inputs.end());
   Binding blobs{blobs_of(segment.inputs), blobs_of(segment.outputs), {}};
   for (const graph::Node& node : segment.nodes) {

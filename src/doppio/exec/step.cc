@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <mutex>
 
+#include "doppio/base/finally.h"
+#include "doppio/base/ranges.h"
 #include "doppio/exec/net.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/copy.h"
-#include "doppio/base/ranges.h"
-#include "doppio/base/finally.h"
 
 namespace doppio {
 namespace {
@@ -169,7 +169,8 @@ bool Step::try_repeat(const Binding& blobs) {
       return false;
   }
   Tensor* output = blobs.outputs[0]->host_tensor();
-  if (output == nullptr || !(has_views_ || (output->is_sole_owner() && output->same_type_as(layouts_[0])))) return false;
+  if (output == nullptr || !(has_views_ || (output->is_sole_owner() && output->same_type_as(layouts_[0]))))
+    return false;
 
   StreamAccess access({});
   for (const Tensor* input : inputs_) access.reads(*input);

@@ -41,7 +41,6 @@ class Step {
   bool may_have_fault() const { return context_.may_have_fault(); }
   void raise_fault() { context_.raise_fault(); }
 
-
   // For a plan, which finds the memory and orders the work itself.
   /// The outputs' layouts, at address zero.
   std::vector<View> layouts_for(Inputs inputs);

@@ -1,11 +1,11 @@
 #include "doppio/exec/variant.h"
 
-#include "doppio/exec/evaluate.h"
-#include "doppio/graph/passes/editing.h"
-#include "doppio/graph/passes/passes.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
+#include "doppio/exec/evaluate.h"
 #include "doppio/graph/batchwise.h"
+#include "doppio/graph/passes/editing.h"
+#include "doppio/graph/passes/passes.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio {

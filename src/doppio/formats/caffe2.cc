@@ -11,12 +11,12 @@
 
 #include "caffe2.pb.h"
 #include "doppio/base/check.h"
-#include "doppio/formats/file.h"
 #include "doppio/base/finally.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
 #include "doppio/base/progress.h"
 #include "doppio/device/cpu/host.h"
+#include "doppio/formats/file.h"
 
 namespace doppio::formats {
 namespace {
@@ -78,7 +78,8 @@ NetDef from_wire(const wire::NetDef& message) {
              to_vector(message.external_input()),
              to_vector(message.external_output()),
              from_wire(message.device_option())};
-  for (const wire::OperatorDef& op : message.op()) net.operators.push_back(operator_from_wire(op, net.operators.size()));
+  for (const wire::OperatorDef& op : message.op())
+    net.operators.push_back(operator_from_wire(op, net.operators.size()));
   return net;
 }
 
@@ -143,7 +144,8 @@ Message parse_binary(std::string_view bytes, std::string_view what) {
 /// A serialized net as its operators, and a message with its other fields.
 std::pair<std::vector<std::string_view>, wire::NetDef> split_net(std::string_view bytes) {
   using Format = google::protobuf::internal::WireFormatLite;
-  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
   std::vector<std::string_view> operators;
   std::string rest;
   for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
@@ -231,7 +233,8 @@ NetDef read_net(const std::filesystem::path& path) {
     auto* const contents = static_cast<char*>(cpu::map_pages(file.size() + 1));
     if (contents == nullptr) throw OutOfMemory("it does not fit in host memory");
     const Finally unmap([&] { cpu::unmap_pages(contents, file.size() + 1); });
-    parallel_for(file.size(), 4 * kMiB, [&](int64_t begin, int64_t end) { file.read(contents + begin, begin, end - begin); });
+    parallel_for(file.size(), 4 * kMiB,
+                 [&](int64_t begin, int64_t end) { file.read(contents + begin, begin, end - begin); });
     NetDef net = parse_either({contents, static_cast<size_t>(file.size())});
     net.origin = path.string();
     return net;

@@ -14,9 +14,14 @@ void save_trace(const std::filesystem::path& path, std::span<const TraceEvent> e
   std::map<std::string, size_t> tracks;
   for (const TraceEvent& event : events) {
     const auto [track, added] = tracks.try_emplace(event.track, tracks.size());
-    json entry{{"pid", 0}, {"tid", track->second}, {"ph", "M"}, {"name", "thread_name"}, {"args", {{"name", event.track}}}};
+    json entry{
+        {"pid", 0}, {"tid", track->second}, {"ph", "M"}, {"name", "thread_name"}, {"args", {{"name", event.track}}}};
     if (added) entries.push_back(entry);
-    entry.update({{"ph", "X"}, {"name", event.name}, {"ts", event.begin_seconds * 1e6}, {"dur", event.seconds * 1e6}, {"args", {{"output", event.detail}}}});
+    entry.update({{"ph", "X"},
+                  {"name", event.name},
+                  {"ts", event.begin_seconds * 1e6},
+                  {"dur", event.seconds * 1e6},
+                  {"args", {{"output", event.detail}}}});
     entries.push_back(std::move(entry));
   }
   const std::string contents = json{{"traceEvents", entries}}.dump(-1, ' ', false, json::error_handler_t::replace);

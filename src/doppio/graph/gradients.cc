@@ -16,7 +16,8 @@ class Backward final : public Gradient {
   explicit Backward(const NetDef& net)
       : graph_(std::make_shared<const NetDef>(net), operators()),
         parts_(graph_.values.size()),
-        uses_(graph_.values.size()), producers_(graph_.values.size()) {
+        uses_(graph_.values.size()),
+        producers_(graph_.values.size()) {
     for (ValueId id = 0; id < graph_.values.size(); ++id) first_values_.try_emplace(graph_.values[id].name, id);
     for (const graph::Node& node : graph_.nodes) {
       for (const ValueId id : node.inputs) ++uses_[id];
@@ -28,8 +29,7 @@ class Backward final : public Gradient {
     const auto found = graph_.final_values.find(name);
     require(found != graph_.final_values.end(), "\"{}\" is not a blob of the net", name);
     const ValueId id = found->second;
-    device_option_ =
-        producers_[id] ? graph_.net->operators[*producers_[id]].device_option : DeviceOption();
+    device_option_ = producers_[id] ? graph_.net->operators[*producers_[id]].device_option : DeviceOption();
     ++uses_[id];
     given_.insert(gradient);
     gradient.empty() ? fill_like(id, 1, new_part(id)) : parts_[id].push_back({gradient, ""});

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "doppio/graph/captures.h"
 #include "doppio/base/ranges.h"
+#include "doppio/graph/captures.h"
 #include "doppio/ops/registry.h"
 
 namespace doppio::graph {
@@ -59,9 +59,9 @@ std::vector<ValueId> Graph::free_values() const {
     }
   };
   for (const Node& node : nodes) {
- note(node.inputs);
- for (const ValueId id : node.outputs) seen[id] = true;
-}
+    note(node.inputs);
+    for (const ValueId id : node.outputs) seen[id] = true;
+  }
   note(outputs);
   return free;
 }

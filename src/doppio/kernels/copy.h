@@ -4,7 +4,8 @@
 
 namespace doppio::kernels {
 
-/// Copies, converts and broadcasts within one device. The two must not overlap, unless they are the same view on a stream.
+/// Copies, converts and broadcasts within one device. The two must not overlap, unless they are the same view on a
+/// stream.
 void copy(Cpu on, const View& dst, const View& src);
 void copy(Cuda on, const View& dst, const View& src);
 void copy(Stream stream, const View& dst, const View& src);

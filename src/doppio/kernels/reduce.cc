@@ -2,8 +2,8 @@
 
 #include "doppio/base/integers.h"
 #include "doppio/device/memory.h"
-#include "doppio/kernels/copy.h"
 #include "doppio/device/scratch.h"
+#include "doppio/kernels/copy.h"
 
 namespace doppio::kernels {
 namespace {

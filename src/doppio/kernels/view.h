@@ -41,8 +41,8 @@ class View {
   bool may_overlap_itself() const;
   bool may_overlap(const View& other) const;
   bool same_type_as(const View& other) const {
- return dtype_ == other.dtype_ && shape_ == other.shape_ && strides_ == other.strides_;
- }
+    return dtype_ == other.dtype_ && shape_ == other.shape_ && strides_ == other.strides_;
+  }
   /// Whether each element has the same address and dtype in both.
   bool same_as(const View& other) const;
   /// The first byte it touches, and the one after its last.

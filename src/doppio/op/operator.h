@@ -13,10 +13,10 @@
 #include <tuple>
 #include <utility>
 
+#include "doppio/base/ranges.h"
 #include "doppio/op/context.h"
 #include "doppio/op/gradient.h"
 #include "doppio/op/schema.h"
-#include "doppio/base/ranges.h"
 
 namespace doppio {
 

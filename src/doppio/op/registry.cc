@@ -33,8 +33,8 @@ std::vector<std::string> Registry::names() const {
   std::vector<std::string> all;
   all.reserve(records_.size());
   for (const auto& [name, record] : records_) {
- if (!record->entry.internal) all.push_back(name);
-}
+    if (!record->entry.internal) all.push_back(name);
+  }
   return all;
 }
 

@@ -1,10 +1,10 @@
 #include "doppio/python/arrays.h"
 
+#include "doppio/base/ranges.h"
 #include "doppio/python/buffers.h"
 #include "doppio/python/capsules.h"
 #include "doppio/python/torch.h"
 #include "doppio/python/values.h"
-#include "doppio/base/ranges.h"
 
 namespace doppio::python {
 namespace {

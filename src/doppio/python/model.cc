@@ -9,7 +9,8 @@ namespace doppio::python {
 namespace {
 
 std::unique_ptr<Model> load_model(const std::filesystem::path& net, const std::optional<std::filesystem::path>& init,
-                                  nb::handle device, std::string_view precision, nb::handle outputs, bool strict, bool optimize) {
+                                  nb::handle device, std::string_view precision, nb::handle outputs, bool strict,
+                                  bool optimize) {
   ModelOptions options{device_from(device), parse_precision(precision), {}, strict, optimize};
   if (!outputs.is_none()) {
     options.outputs.emplace();
@@ -34,15 +35,17 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model", "A predict net with its weights. Any number of threads may run it at once.")
       .def("run", run_model, "inputs"_a,
            "Takes a dict of any library's arrays, and returns a dict of tensors that the caller owns.")
-      .def("explain", &Model::explain, nb::call_guard<GilReleased>(), "The steps and where they run, and the copies and memory of the last call.")
+      .def("explain", &Model::explain, nb::call_guard<GilReleased>(),
+           "The steps and where they run, and the copies and memory of the last call.")
       .def_prop_ro("inputs", &Model::inputs, "The names that `run` must be given.")
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", [](const Model& self) { return to_string(self.device()); });
-  module.def("load", load_model, "net"_a, "init"_a = nb::none(), "device"_a = "cpu", "precision"_a = "fp32",
-             "outputs"_a = nb::none(), "strict"_a = false, "optimize"_a = true,
-             "Loads a Caffe2 predict net and its init net, binary or text. `outputs` names the blobs to return, and\n"
-             "`strict` refuses operators that would run on the host in a GPU model. Without `optimize` the operators run\n"
-"one by one, as the net has them.");
+  module.def(
+      "load", load_model, "net"_a, "init"_a = nb::none(), "device"_a = "cpu", "precision"_a = "fp32",
+      "outputs"_a = nb::none(), "strict"_a = false, "optimize"_a = true,
+      "Loads a Caffe2 predict net and its init net, binary or text. `outputs` names the blobs to return, and\n"
+      "`strict` refuses operators that would run on the host in a GPU model. Without `optimize` the operators run\n"
+      "one by one, as the net has them.");
 }
 
 }  // namespace doppio::python

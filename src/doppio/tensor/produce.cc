@@ -1,11 +1,11 @@
 #include "doppio/tensor/produce.h"
 
 #include "doppio/base/parallel.h"
+#include "doppio/device/scratch.h"
 #include "doppio/kernels/copy.h"
 #include "doppio/tensor/segments.h"
 #include "doppio/tensor/stream_access.h"
 #include "doppio/tensor/transfer.h"
-#include "doppio/device/scratch.h"
 
 namespace doppio {
 namespace {

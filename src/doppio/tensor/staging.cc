@@ -9,10 +9,10 @@
 #include <deque>
 #include <thread>
 
+#include "doppio/base/helpers.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
 #include "doppio/device/memory.h"
-#include "doppio/base/helpers.h"
 
 namespace doppio {
 namespace {

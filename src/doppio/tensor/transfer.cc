@@ -1,12 +1,12 @@
 #include "doppio/tensor/transfer.h"
 
 #include "doppio/base/integers.h"
+#include "doppio/device/scratch.h"
 #include "doppio/kernels/copy.h"
 #include "doppio/kernels/cpu/host_copy.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/staging.h"
 #include "doppio/tensor/stream_access.h"
-#include "doppio/device/scratch.h"
 
 namespace doppio {
 namespace {

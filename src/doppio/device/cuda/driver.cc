@@ -7,9 +7,9 @@
 #include <array>
 #include <atomic>
 
+#include <mutex>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
-#include <mutex>
 #include "doppio/device/cuda/graph.h"
 
 namespace doppio::cuda {
@@ -151,7 +151,6 @@ class Driver final : public GpuDriver {
   }
 
   void wait(NativeEvent event) override { check(cudaEventSynchronize(as_event(event))); }
-
 
   std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
                                     FunctionRef<void(size_t)> queue) override {

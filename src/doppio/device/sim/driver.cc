@@ -6,10 +6,10 @@
 #include <map>
 #include <mutex>
 
+#include <algorithm>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/cpu/host.h"
-#include <algorithm>
 
 namespace doppio::sim {
 namespace {
@@ -166,7 +166,6 @@ class Driver final : public GpuDriver {
     const auto [target, count] = *static_cast<Position*>(event);
     target->run_until(count);
   }
-
 
   std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
                                     FunctionRef<void(size_t)> queue_part) override {

@@ -60,7 +60,8 @@ class Direct {
         // An odd number of cache lines, so that the rows of a strip do not compete for the same sets.
         gathered_pitch_(ceil_div(depth_, 16) * 16 | 16),
         block_rows_(round_up(std::clamp(kBlockFloats / depth_, kLeastBlockRows, kMostBlockRows), strip_height())) {
-    if (const auto& residual = problem.epilogue.residual) residual_ = {residual->raw<float>(), Pixels::of(*residual)->pitch};
+    if (const auto& residual = problem.epilogue.residual)
+      residual_ = {residual->raw<float>(), Pixels::of(*residual)->pitch};
     if (problem.epilogue.bias) bias_ = problem.epilogue.bias->raw<float>();
   }
 
@@ -83,18 +84,21 @@ class Direct {
     const Slide<int64_t>& axis = geometry_.width();
     const int64_t channels = x_.channels;
     const bool adjacent = axis.kernel == 1 || (axis.dilation == 1 && x_.pitch == channels);
-    const int64_t last_whole = axis.in + axis.pad - axis.kernel < 0 ? -1 : (axis.in + axis.pad - axis.kernel) / axis.stride;
+    const int64_t last_whole =
+        axis.in + axis.pad - axis.kernel < 0 ? -1 : (axis.in + axis.pad - axis.kernel) / axis.stride;
     for (int64_t i = 0; i < count;) {
       if (line != nullptr && adjacent && axis.source(w + i, 0) >= 0 && w + i <= last_whole) {
         const int64_t whole = std::min(count, last_whole + 1 - w) - i;
-        copy_rows(to.from(i, 0), {line + axis.source(w + i, 0) * x_.pitch, axis.stride * x_.pitch}, whole, axis.kernel * channels);
+        copy_rows(to.from(i, 0), {line + axis.source(w + i, 0) * x_.pitch, axis.stride * x_.pitch}, whole,
+                  axis.kernel * channels);
         i += whole;
         continue;
       }
       for (int64_t tap = 0; tap < axis.kernel; ++tap) {
         const int64_t source = axis.source(w + i, tap);
         float* const place = to[i] + tap * channels;
-        line != nullptr && axis.holds(source) ? std::copy_n(line + source * x_.pitch, channels, place) : std::fill_n(place, channels, 0.0F);
+        line != nullptr&& axis.holds(source) ? std::copy_n(line + source * x_.pitch, channels, place)
+                                             : std::fill_n(place, channels, 0.0F);
       }
       ++i;
     }
@@ -112,7 +116,8 @@ class Direct {
         for (int64_t j = 0; j < height.kernel; ++j, column += width.kernel * x_.channels) {
           const int64_t from_h = height.source(h, j);
           const bool inside = depth.holds(from_d) && height.holds(from_h);
-          gather_line(windows.from(done, column), inside ? x_.row<float>(geometry_.pixel(frame / depth.out, from_d, from_h, 0)) : nullptr, w, run);
+          gather_line(windows.from(done, column),
+                      inside ? x_.row<float>(geometry_.pixel(frame / depth.out, from_d, from_h, 0)) : nullptr, w, run);
         }
       }
     }
@@ -125,7 +130,8 @@ class Direct {
       windows = {memory.data, memory.pitch};
     }
     if (!problem_.prologue) return windows;
-    rectify(memory, windows, count, depth_, problem_.prologue->scale.raw<float>(), problem_.prologue->shift.raw<float>());
+    rectify(memory, windows, count, depth_, problem_.prologue->scale.raw<float>(),
+            problem_.prologue->shift.raw<float>());
     return {memory.data, memory.pitch};
   }
 
@@ -152,13 +158,16 @@ class Direct {
       for (int64_t k = 0; k < depth_; k += piece) {
         const int64_t depth = std::min(piece, depth_ - k);
         const float* const weights = problem_.weights.raw<float>() + (panel * depth_ + k) * width_;
-        PanelProduct product{sums, windows.from(0, k), weights, rows, depth, columns, k > 0 || stages_residual ? so_far : residual};
+        PanelProduct product{
+            sums, windows.from(0, k), weights, rows, depth, columns, k > 0 || stages_residual ? so_far : residual};
         product.ahead = weights + depth * width_;
         product.ahead_end = std::min(product.ahead + depth * width_, weights_end);
-        if (k + depth == depth_) product.out = whole_vectors ? out : sums, product.bias = bias, product.relu = problem_.epilogue.relu;
+        if (k + depth == depth_)
+          product.out = whole_vectors ? out : sums, product.bias = bias, product.relu = problem_.epilogue.relu;
         multiply(product);
       }
-      if (!whole_vectors) y_.step == 1 ? copy_rows(out, so_far, rows, columns) : scatter(out, y_.step, sums, rows, columns);
+      if (!whole_vectors)
+        y_.step == 1 ? copy_rows(out, so_far, rows, columns) : scatter(out, y_.step, sums, rows, columns);
     }
   }
 

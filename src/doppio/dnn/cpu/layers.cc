@@ -4,8 +4,8 @@
 #include "doppio/dnn/channels.kernel.h"
 #include "doppio/dnn/cpu/multiply.h"
 #include "doppio/dnn/operands.h"
-#include "doppio/tensor/copy.h"
 #include "doppio/kernels/launch.h"
+#include "doppio/tensor/copy.h"
 
 namespace doppio::dnn::cpu {
 namespace {

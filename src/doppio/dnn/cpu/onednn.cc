@@ -102,8 +102,8 @@ CacheKey packing_key(const View& weights, const memory::desc& layout) {
 void convolve(const Convolution& problem, const View& filters, Storage* keeper) {
   const View weights = grouped(filters, problem.groups());
   const ThreadLimitScope threads;
-  const auto primitive =
-      prepared(problem.key() << weights, dnnl::primitive::kind::convolution, [&] { return describe_convolution(problem, weights); });
+  const auto primitive = prepared(problem.key() << weights, dnnl::primitive::kind::convolution,
+                                  [&] { return describe_convolution(problem, weights); });
   const memory::desc layout = primitive->layout(DNNL_ARG_WEIGHTS);
   const auto pack = [&]() -> std::shared_ptr<const void> {
     auto packed = std::make_shared<Storage>(Device::cpu(), DType::UInt8, layout.get_size());
@@ -134,10 +134,10 @@ bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) 
         const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
                                : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
                                                           : dnnl::algorithm::pooling_avg_include_padding;
-        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm, describe(x),
-                                                     describe(y), dims_of(window.stride), dims_of(window.kernel),
-                                                     memory::dims(window.rank(), 0), dims_of(window.pad_begin),
-                                                     dims_of(pad_end), attributes());
+        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm,
+                                                     describe(x), describe(y), dims_of(window.stride),
+                                                     dims_of(window.kernel), memory::dims(window.rank(), 0),
+                                                     dims_of(window.pad_begin), dims_of(pad_end), attributes());
       });
   primitive->run({{DNNL_ARG_SRC, x.raw()}, {DNNL_ARG_DST, y.raw()}});
   return true;

@@ -22,7 +22,6 @@ constexpr int64_t kPanel = 2 * kLanes;
 constexpr int64_t kBlockTiles = 48;
 constexpr int64_t kPieceChannels = 64;
 
-
 HWY_INLINE Vector scaled_plus(float factor, Vector a, Vector b) { return hn::MulAdd(hn::Set(Floats(), factor), a, b); }
 HWY_INLINE Vector scaled(float factor, Vector a) { return hn::Mul(hn::Set(Floats(), factor), a); }
 
@@ -34,7 +33,8 @@ HWY_NOINLINE void transform_weight_row(Rows<float> out, Rows<const float> taps, 
   const Floats d;
   for (int64_t i = 0; i < floats; i += kLanes) {
     const auto column = [&](int w) {
-      return transform_weights(hn::LoadU(d, taps[w] + i), hn::LoadU(d, taps[3 + w] + i), hn::LoadU(d, taps[6 + w] + i))[Row];
+      return transform_weights(hn::LoadU(d, taps[w] + i), hn::LoadU(d, taps[3 + w] + i),
+                               hn::LoadU(d, taps[6 + w] + i))[Row];
     };
     const Line row = transform_weights(column(0), column(1), column(2));
     for (int j = 0; j < kPatch; ++j) hn::StoreU(row[j], d, out[j] + i);
@@ -53,7 +53,8 @@ class Winograd {
         tiles_(y_.count / (geometry_.height().out * geometry_.width().out) * down_ * across_),
         block_(std::min(kBlockTiles, tiles_)),
         piece_(round_up(ceil_div(x_.channels, ceil_div(x_.channels, kPieceChannels)), kLanes)) {
-    if (const auto& residual = problem.epilogue.residual) residual_ = {residual->raw<float>(), Pixels::of(*residual)->pitch};
+    if (const auto& residual = problem.epilogue.residual)
+      residual_ = {residual->raw<float>(), Pixels::of(*residual)->pitch};
   }
 
   void run() const {
@@ -87,7 +88,9 @@ class Winograd {
   struct Corner {
     int64_t frame, h, w;
   };
-  Corner corner_of(int64_t tile) const { return {tile / across_ / down_, tile / across_ % down_ * kTile, tile % across_ * kTile}; }
+  Corner corner_of(int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * kTile, tile % across_ * kTile};
+  }
 
   /// `points` is (point, piece, tile of `count`, channel of the piece), from this tile on.
   void read_tile(int64_t tile, Rows<float> points, int64_t count, const float* zeros) const {
@@ -107,9 +110,9 @@ class Winograd {
         // A last vector that is not whole moves back, and its lanes are put in their places below.
         const int64_t channel = std::min(first + offset, x_.channels - kLanes);
         const int64_t moved = first + offset - channel;
-        transform_patch<transform_input>(
-            [&](int i, int j) HWY_ATTR { return hn::LoadU(d, patch[i][j] + channel); },
-            [&](int i, int j, Vector value) HWY_ATTR { hn::StoreU(value, d, points[i * kPatch + j] + offset); });
+        transform_patch<transform_input>([&](int i, int j) HWY_ATTR { return hn::LoadU(d, patch[i][j] + channel); },
+                                         [&](int i, int j, Vector value)
+                                             HWY_ATTR { hn::StoreU(value, d, points[i * kPatch + j] + offset); });
         for (int point = 0; moved > 0 && point < kPoints; ++point)
           std::copy(points[point] + offset + moved, points[point] + offset + kLanes, points[point] + offset);
       }
@@ -123,11 +126,13 @@ class Winograd {
     const Rows<const float> taps{problem_.weights.raw<float>() + panel * 9 * channels * kPanel, channels * kPanel};
     for (int64_t first = 0; first < channels; first += piece_) {
       const int64_t depth = std::min(piece_, channels - first);
-      const Rows<const float> next = first + depth < channels ? taps.from(0, (first + depth) * kPanel) : taps.from(9, 0);
+      const Rows<const float> next =
+          first + depth < channels ? taps.from(0, (first + depth) * kPanel) : taps.from(9, 0);
       for (int point = 0; point < kPoints; ++point) {
         if (point % kPatch == 0) kRows[point / kPatch](weights, taps.from(0, first * kPanel), depth * kPanel);
-        PanelProduct product{{sums[point], kPanel}, {inputs[point] + first * count, piece_}, weights[point % kPatch],
-                             count, depth, y_.channels - panel * kPanel};
+        PanelProduct product{
+            {sums[point], kPanel},       {inputs[point] + first * count, piece_}, weights[point % kPatch], count, depth,
+            y_.channels - panel * kPanel};
         if (first > 0) product.addend = {sums[point], kPanel};
         // Each product fetches a quarter of one tap of the next piece.
         product.ahead = next[point / 4] + point % 4 * depth * kPanel / 4;
@@ -152,7 +157,8 @@ class Winograd {
     for (int64_t offset = 0; offset < kPanel && panel * kPanel + offset < y_.channels; offset += kLanes) {
       const int64_t filter = panel * kPanel + offset;
       const int64_t lanes = std::min(kLanes, y_.channels - filter);
-      const auto load = [&](const float* from) HWY_ATTR { return lanes == kLanes ? hn::LoadU(d, from) : load_part(from, lanes); };
+      const auto load = [&](const float* from)
+                            HWY_ATTR { return lanes == kLanes ? hn::LoadU(d, from) : load_part(from, lanes); };
       const Vector bias = epilogue.bias ? load(epilogue.bias->raw<float>() + filter) : hn::Zero(d);
       transform_patch<transform_output>(
           [&](int i, int j) HWY_ATTR { return hn::LoadU(d, points[i * kPatch + j] + offset); },

@@ -70,8 +70,9 @@ class Multiplication {
     const auto& [bias, residual, relu] = problem.epilogue;
     if (bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias->raw());
     if (bias || relu) {
-      set(CUBLASLT_MATMUL_DESC_EPILOGUE,
-          !relu ? CUBLASLT_EPILOGUE_BIAS : bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU);
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, !relu  ? CUBLASLT_EPILOGUE_BIAS
+                                         : bias ? CUBLASLT_EPILOGUE_RELU_BIAS
+                                                : CUBLASLT_EPILOGUE_RELU);
     }
   }
 
@@ -84,13 +85,16 @@ class Multiplication {
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                               CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
       prefer(operand, kAlignment);
     }
     std::vector<Algorithm> best(most);
     int found = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle_for(stream), &operation_, &b_.layout, &a_.layout, &addend_.layout, &c_.layout, &preference, most, best.data(), &found);
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(handle_for(stream), &operation_, &b_.layout, &a_.layout, &addend_.layout,
+                                       &c_.layout, &preference, most, best.data(), &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
     best.resize(found);
     return best;
@@ -100,8 +104,9 @@ class Multiplication {
     const float one = 1;
     const float addend_weight = problem_.epilogue.residual ? 1 : 0;
     const Scratch workspace(stream, static_cast<int64_t>(algorithm.workspaceSize));
-    check(cublasLtMatmul(handle_for(stream), &operation_, &one, problem_.b.raw(), &b_.layout, problem_.a.raw(), &a_.layout, &addend_weight,
-                         problem_.epilogue.residual.value_or(problem_.c).raw(), &addend_.layout, problem_.c.raw(), &c_.layout, &algorithm.algo, workspace.data(),
+    check(cublasLtMatmul(handle_for(stream), &operation_, &one, problem_.b.raw(), &b_.layout, problem_.a.raw(),
+                         &a_.layout, &addend_weight, problem_.epilogue.residual.value_or(problem_.c).raw(),
+                         &addend_.layout, problem_.c.raw(), &c_.layout, &algorithm.algo, workspace.data(),
                          algorithm.workspaceSize, static_cast<cudaStream_t>(stream.native())));
   }
 
@@ -127,7 +132,8 @@ void as_product(Stream stream, const Convolution& whole, FunctionRef<void(const 
       return View(pixels.data, image.dtype(), {1, pixels.count, pixels.channels}, {0, pixels.pitch, 1});
     };
     const View weights(problem.weights.raw(), problem.weights.dtype(), Dims{1} + problem.filter_shape.first(2));
-    Product product{matrix(problem.y), matrix(problem.x), weights.permute({0, 2, 1}), problem.epilogue, problem.precision};
+    Product product{matrix(problem.y), matrix(problem.x), weights.permute({0, 2, 1}), problem.epilogue,
+                    problem.precision};
     if (auto& residual = product.epilogue.residual) residual = matrix(*residual);
     library(product);
   });
@@ -157,7 +163,8 @@ void offer_cublas(Stream stream, const Convolution& problem, Offer offer) {
   constexpr int kAlgorithms = 6;
   if (problem.planar || !problem.is_pointwise()) return;
   std::vector<Algorithm> algorithms;
-  as_product(stream, problem, [&](const Product& product) { algorithms = Multiplication(product).algorithms(stream, kAlgorithms); });
+  as_product(stream, problem,
+             [&](const Product& product) { algorithms = Multiplication(product).algorithms(stream, kAlgorithms); });
   for (size_t rank = 0; rank < algorithms.size(); ++rank) {
     const auto method = [algorithm = algorithms[rank]](Stream on, const Convolution& given) {
       as_product(on, given, [&](const Product& product) { Multiplication(product).run(on, algorithm); });

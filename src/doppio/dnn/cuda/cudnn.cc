@@ -34,7 +34,7 @@ auto with_handle(Stream stream, const Use& use) {
 }
 
 fe::DataType_t data_type(DType dtype) {
-  return dtype == DType::Float32 ? fe::DataType_t::FLOAT
+  return dtype == DType::Float32   ? fe::DataType_t::FLOAT
          : dtype == DType::Float16 ? fe::DataType_t::HALF
                                    : fe::DataType_t::BFLOAT16;
 }
@@ -50,8 +50,9 @@ void describe(fe::graph::Tensor_attributes& tensor, Uid uid, const View& view, b
   const View full = view.rank() == 3 ? view.unsqueeze(2) : view;
   const Dims& shape = full.shape();
   const bool has_gaps = !planar && !full.move_axis(1, -1).is_contiguous();
-  const Dims strides = planar ? dense_strides(shape)
-                              : dense_strides(has_gaps ? shape.with(1, Pixels::of(view)->pitch) : shape, channels_last(full.rank()));
+  const Dims strides =
+      planar ? dense_strides(shape)
+             : dense_strides(has_gaps ? shape.with(1, Pixels::of(view)->pitch) : shape, channels_last(full.rank()));
   tensor.set_uid(uid).set_dim({shape.begin(), shape.end()}).set_stride({strides.begin(), strides.end()});
 }
 

@@ -2,13 +2,13 @@
 #include "doppio/dnn/cuda/module.h"
 #include "doppio/dnn/cuda/narrow.h"
 #include "doppio/dnn/cuda/overlap.cuh"
+#include "doppio/dnn/cuda/packets.cuh"
 #include "doppio/dnn/geometry.h"
 #include "doppio/dnn/operands.h"
 #include "doppio/kernels/cuda/divisor.h"
 #include "doppio/kernels/math.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/stream_access.h"
-#include "doppio/dnn/cuda/packets.cuh"
 
 namespace doppio::dnn {
 namespace {
@@ -54,12 +54,14 @@ __global__ void __launch_bounds__(kThreads) depthwise(const __grid_constant__ Pa
   for (Floats& sum : sums) sum = bias;
   const auto add = [&](Floats& sum, const Floats& value, const Floats& weight) {
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) sum.lanes[lane] = fmaf(value.lanes[lane], weight.lanes[lane], sum.lanes[lane]);
+    for (int lane = 0; lane < Lanes; ++lane)
+      sum.lanes[lane] = fmaf(value.lanes[lane], weight.lanes[lane], sum.lanes[lane]);
   };
   if constexpr (Stride > 0) {
     Floats taps[9];
 #pragma unroll
-    for (int tap = 0; tap < 9; ++tap) taps[tap] = widened(weights + static_cast<uint32_t>(tap * packets + packet), true);
+    for (int tap = 0; tap < 9; ++tap)
+      taps[tap] = widened(weights + static_cast<uint32_t>(tap * packets + packet), true);
     const int first_h = top * Stride - height.pad;
     const int first_w = left * Stride - width.pad;
     const uint32_t corner = p.geometry.pixel(0, frame, first_h, first_w) * p.x_pitch + packet;
@@ -67,7 +69,8 @@ __global__ void __launch_bounds__(kThreads) depthwise(const __grid_constant__ Pa
     for (int i = 0; i < (Down - 1) * Stride + 3; ++i) {
 #pragma unroll
       for (int j = 0; j < (Across - 1) * Stride + 3; ++j) {
-        const Floats value = widened(x + (corner + (i * width.in + j) * p.x_pitch), height.holds(first_h + i) && width.holds(first_w + j));
+        const Floats value = widened(x + (corner + (i * width.in + j) * p.x_pitch),
+                                     height.holds(first_h + i) && width.holds(first_w + j));
 #pragma unroll
         for (int s = 0; s < Down * Across; ++s) {
           const int row = i - s / Across * Stride;
@@ -85,9 +88,11 @@ __global__ void __launch_bounds__(kThreads) depthwise(const __grid_constant__ Pa
           const Floats weight = widened(weights + tap * packets + packet, true);
 #pragma unroll
           for (int s = 0; s < Down * Across; ++s) {
-            const int from[] = {depth.source(d, i), height.source(top + s / Across, j), width.source(left + s % Across, k)};
+            const int from[] = {depth.source(d, i), height.source(top + s / Across, j),
+                                width.source(left + s % Across, k)};
             const bool inside = depth.holds(from[0]) && height.holds(from[1]) && width.holds(from[2]);
-            add(sums[s], widened(x + p.geometry.pixel(image, from[0], from[1], from[2]) * p.x_pitch + packet, inside), weight);
+            add(sums[s], widened(x + p.geometry.pixel(image, from[0], from[1], from[2]) * p.x_pitch + packet, inside),
+                weight);
           }
         }
       }
@@ -123,23 +128,35 @@ struct Depthwise {
     const int64_t across = ceil_div(geometry.width().out, columns);
     const int64_t down = ceil_div(geometry.height().out, rows);
     const int64_t items = problem.y.size(0) * geometry.depth().out * down * across * (y.channels / lanes);
-    const Parameters parameters{y.data, x.data, weights.raw(), bias ? operands.input(*bias, bias->dtype(), {0}).raw() : nullptr,
-                                geometry, Divisor(y.channels / lanes), Divisor(across), Divisor(down),
-                                Divisor(geometry.depth().out), static_cast<int>(items), static_cast<int>(x.pitch / lanes),
-                                static_cast<int>(y.pitch / lanes), relu && !residual};
+    const Parameters parameters{y.data,
+                                x.data,
+                                weights.raw(),
+                                bias ? operands.input(*bias, bias->dtype(), {0}).raw() : nullptr,
+                                geometry,
+                                Divisor(y.channels / lanes),
+                                Divisor(across),
+                                Divisor(down),
+                                Divisor(geometry.depth().out),
+                                static_cast<int>(items),
+                                static_cast<int>(x.pitch / lanes),
+                                static_cast<int>(y.pitch / lanes),
+                                relu && !residual};
     start_overlapping(stream, architecture, {ceil_div(items, kThreads), kThreads}, 1, kernel, parameters);
-    residual ? kernels::launch(stream, FinishSums{problem.y, sums, {{}, residual, relu}}) : operands.finish(problem.y, sums);
+    residual ? kernels::launch(stream, FinishSums{problem.y, sums, {{}, residual, relu}})
+             : operands.finish(problem.y, sums);
   }
 };
 
 template <class T, int Lanes, int Down, int Across>
 bool offer_patch(const Geometry<int>& geometry, Offer offer) {
-  const int stride = geometry.is_3x3() && geometry.height().stride == geometry.width().stride ? geometry.width().stride : 0;
+  const int stride =
+      geometry.is_3x3() && geometry.height().stride == geometry.width().stride ? geometry.width().stride : 0;
   const Depthwise method{stride == 1   ? depthwise<T, Lanes, Down, Across, 1>
                          : stride == 2 ? depthwise<T, Lanes, Down, Across, 2>
                                        : depthwise<T, Lanes, Down, Across, 0>,
                          Lanes, Down, Across};
-  return method.architecture > 0 && offer(std::to_string(Down) + "x" + std::to_string(Across) + "x" + std::to_string(Lanes), method);
+  return method.architecture > 0 &&
+         offer(std::to_string(Down) + "x" + std::to_string(Across) + "x" + std::to_string(Lanes), method);
 }
 
 }  // namespace

@@ -38,8 +38,10 @@ struct Gemm {
   template <class Product, class Shape>
   static Gemm of() {
     const auto kernel = gemm<Product, Shape>;
-    Gemm method{kernel, Shape::kRows, Shape::kColumns, Shape::kThreads, Shape::kStages, Shape::kStageBytes, Shape::kSumBytes, architecture_of(kernel)};
-    if (cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, method.shared_bytes(INT32_MAX)) != cudaSuccess) {
+    Gemm method{kernel,         Shape::kRows,       Shape::kColumns,  Shape::kThreads,
+                Shape::kStages, Shape::kStageBytes, Shape::kSumBytes, architecture_of(kernel)};
+    if (cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, method.shared_bytes(INT32_MAX)) !=
+        cudaSuccess) {
       cudaGetLastError();
       method.architecture = 0;
     }
@@ -48,7 +50,8 @@ struct Gemm {
 
   /// A short depth needs fewer stages, which lets more blocks share a multiprocessor.
   int shared_bytes(int64_t depth_bytes) const {
-    return std::max<int64_t>(std::min<int64_t>(stages, ceil_div(ceil_div(depth_bytes, kRowBytes), splits)) * stage_bytes, sum_bytes);
+    return std::max<int64_t>(
+        std::min<int64_t>(stages, ceil_div(ceil_div(depth_bytes, kRowBytes), splits)) * stage_bytes, sum_bytes);
   }
   int64_t tiles(const Pixels& y) const { return ceil_div(y.count, rows) * ceil_div(y.channels, columns); }
 
@@ -57,7 +60,8 @@ struct Gemm {
     const auto& [bias, residual, relu] = problem.epilogue;
     Operands operands(stream);
     std::optional<Rectifier> prologue = problem.prologue;
-    const bool own_prologue = prologue && common_word({problem.x.size(1) * size, address_of(prologue->scale.raw()), address_of(prologue->shift.raw())}) == kChunkBytes;
+    const bool own_prologue = prologue && common_word({problem.x.size(1) * size, address_of(prologue->scale.raw()),
+                                                       address_of(prologue->shift.raw())}) == kChunkBytes;
     const Pixels x = *Pixels::of(prologue && !own_prologue ? operands.rectified(problem.x, *prologue) : problem.x);
     const Pixels y = *Pixels::of(problem.y);
     const int64_t piece = common_word({address_of(x.data), x.pitch * size});
@@ -69,45 +73,46 @@ struct Gemm {
     const Geometry<int> geometry(problem.y, problem.x, problem.window);
     const auto address = [](const std::optional<View>& view) { return view ? view->raw() : nullptr; };
     const int64_t residual_pitch = residual ? Pixels::of(*residual)->pitch : 0;
-    const int64_t word = common_word({address_of(y.data), address_of(address(bias)), address_of(address(residual)), y.pitch * size, residual_pitch * size});
-    const GemmParameters parameters{
-        .y = y.data,
-        .x = x.data,
-        .weights = weights.raw(),
-        .bias = address(bias),
-        .residual = address(residual),
-        .scale = own_prologue ? prologue->scale.raw<float>() : nullptr,
-        .shift = own_prologue ? prologue->shift.raw<float>() : nullptr,
-        .geometry = geometry,
-        .out_width = Divisor(geometry.width().out),
-        .out_height = Divisor(geometry.height().out),
-        .out_depth = Divisor(geometry.depth().out),
-        .kernel_width = Divisor(geometry.width().kernel),
-        .kernel_height = Divisor(geometry.height().kernel),
-        .tap_length = Divisor(tap_length),
-        .splits = Divisor(splits),
-        .column_tiles = Divisor(ceil_div(y.channels, columns)),
-        .pixels = static_cast<int>(y.count),
-        .filters = static_cast<int>(y.channels),
-        .channels = static_cast<int>(x.channels),
-        .depth = static_cast<int>(weights.size(1)),
-        .x_pitch = static_cast<int>(x.pitch),
-        .y_pitch = static_cast<int>(y.pitch),
-        .y_step = static_cast<int>(y.step),
-        .residual_pitch = static_cast<int>(residual_pitch),
-        .piece = static_cast<int>(piece),
-        .pointwise = problem.is_pointwise(),
-        .in_packets = y.step == 1 && word >= 4 * size,
-        .relu = relu};
-    start_overlapping(stream, architecture, {tiles(y) * splits, threads, shared_bytes(weights.size(1) * size)}, splits, kernel, parameters);
+    const int64_t word = common_word({address_of(y.data), address_of(address(bias)), address_of(address(residual)),
+                                      y.pitch * size, residual_pitch * size});
+    const GemmParameters parameters{.y = y.data,
+                                    .x = x.data,
+                                    .weights = weights.raw(),
+                                    .bias = address(bias),
+                                    .residual = address(residual),
+                                    .scale = own_prologue ? prologue->scale.raw<float>() : nullptr,
+                                    .shift = own_prologue ? prologue->shift.raw<float>() : nullptr,
+                                    .geometry = geometry,
+                                    .out_width = Divisor(geometry.width().out),
+                                    .out_height = Divisor(geometry.height().out),
+                                    .out_depth = Divisor(geometry.depth().out),
+                                    .kernel_width = Divisor(geometry.width().kernel),
+                                    .kernel_height = Divisor(geometry.height().kernel),
+                                    .tap_length = Divisor(tap_length),
+                                    .splits = Divisor(splits),
+                                    .column_tiles = Divisor(ceil_div(y.channels, columns)),
+                                    .pixels = static_cast<int>(y.count),
+                                    .filters = static_cast<int>(y.channels),
+                                    .channels = static_cast<int>(x.channels),
+                                    .depth = static_cast<int>(weights.size(1)),
+                                    .x_pitch = static_cast<int>(x.pitch),
+                                    .y_pitch = static_cast<int>(y.pitch),
+                                    .y_step = static_cast<int>(y.step),
+                                    .residual_pitch = static_cast<int>(residual_pitch),
+                                    .piece = static_cast<int>(piece),
+                                    .pointwise = problem.is_pointwise(),
+                                    .in_packets = y.step == 1 && word >= 4 * size,
+                                    .relu = relu};
+    start_overlapping(stream, architecture, {tiles(y) * splits, threads, shared_bytes(weights.size(1) * size)}, splits,
+                      kernel, parameters);
   }
 };
 
 /// From the smallest tile to the largest.
 template <class Product>
 std::vector<Gemm> tilings() {
-  return {Gemm::of<Product, Tile<32, 32, 2, 2, 6, 4>>(), Gemm::of<Product, Tile<64, 32, 4, 1, 4, 4>>(),
-          Gemm::of<Product, Tile<64, 64, 2, 2, 4, 4>>(), Gemm::of<Product, Tile<128, 32, 4, 1, 3, 4>>(),
+  return {Gemm::of<Product, Tile<32, 32, 2, 2, 6, 4>>(),  Gemm::of<Product, Tile<64, 32, 4, 1, 4, 4>>(),
+          Gemm::of<Product, Tile<64, 64, 2, 2, 4, 4>>(),  Gemm::of<Product, Tile<128, 32, 4, 1, 3, 4>>(),
           Gemm::of<Product, Tile<128, 64, 2, 2, 3, 3>>(), Gemm::of<Product, Tile<128, 128, 2, 4, 3, 2>>()};
 }
 
@@ -122,7 +127,9 @@ std::vector<Gemm> tilings_for(const Convolution& problem) {
 void offer_gemm(Stream stream, const Convolution& problem, Offer offer) {
   if (problem.groups() > 1 || !fits_own_kernels(problem)) return;
   const Geometry<int> geometry(problem.y, problem.x, problem.window);
-  if (geometry.depth().kernel > kMostTapsInDepth || std::max(geometry.height().kernel, geometry.width().kernel) > kMostTapsPerAxis) return;
+  if (geometry.depth().kernel > kMostTapsInDepth ||
+      std::max(geometry.height().kernel, geometry.width().kernel) > kMostTapsPerAxis)
+    return;
   const Pixels y = *Pixels::of(problem.y);
   const int64_t processors = cuda::multiprocessors(stream.device().index);
   const int64_t stages = ceil_div(problem.filter_shape.from(1).product() * item_size(problem.x.dtype()), kRowBytes);
@@ -132,7 +139,10 @@ void offer_gemm(Stream stream, const Convolution& problem, Offer offer) {
     const int most = method.architecture >= kOverlappingArchitecture ? kLargestCluster : 1;
     for (; method.splits <= most; method.splits *= 2) {
       if (method.splits > 1 && (method.splits > stages || method.tiles(y) * method.splits > 4 * processors)) break;
-      if (!offer(std::to_string(method.rows) + "x" + std::to_string(method.columns) + ":" + std::to_string(method.splits), method)) return;
+      if (!offer(
+              std::to_string(method.rows) + "x" + std::to_string(method.columns) + ":" + std::to_string(method.splits),
+              method))
+        return;
     }
   }
 }

@@ -5,11 +5,11 @@
 #include <cooperative_groups.h>
 
 #include "doppio/dnn/cuda/overlap.cuh"
+#include "doppio/dnn/cuda/packets.cuh"
 #include "doppio/dnn/cuda/warp_product.cuh"
 #include "doppio/dnn/geometry.h"
 #include "doppio/kernels/cuda/divisor.h"
 #include "doppio/kernels/math.h"
-#include "doppio/dnn/cuda/packets.cuh"
 
 namespace doppio::dnn {
 
@@ -51,7 +51,8 @@ __device__ void copy_async(std::byte* to, const void* from, int valid) {
   if constexpr (Bytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(valid) : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared), "l"(from), "r"(valid), "n"(Bytes) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared), "l"(from), "r"(valid), "n"(Bytes)
+                 : "memory");
   }
 }
 
@@ -98,7 +99,8 @@ class GemmBlock {
       __syncthreads();
       start_stage(stage + Shape::kStages - 1, slot == 0 ? Shape::kStages - 1 : slot - 1);
       const auto add = [&](int step) {
-        Product::add(sums, a + warp_row * kRowBytes, a + (Shape::kRows + warp_column) * kRowBytes, step, threadIdx.x % 32);
+        Product::add(sums, a + warp_row * kRowBytes, a + (Shape::kRows + warp_column) * kRowBytes, step,
+                     threadIdx.x % 32);
       };
       const int left = p_.depth - (first_stage_ + stage) * kStageDepth;
       if (left >= kStageDepth) {
@@ -127,12 +129,15 @@ class GemmBlock {
   }
 
  private:
-  __device__ const T* weights(int filter, int k) const { return static_cast<const T*>(p_.weights) + filter * p_.depth + k; }
+  __device__ const T* weights(int filter, int k) const {
+    return static_cast<const T*>(p_.weights) + filter * p_.depth + k;
+  }
 
   /// A hint, so it may come before the earlier kernels have ended.
   __device__ void prefetch_weights() const {
     const int filter = first_column_ + threadIdx.x % Shape::kColumns;
-    for (int stage = threadIdx.x / Shape::kColumns; stage < stages_ && filter < p_.filters; stage += Shape::kThreads / Shape::kColumns)
+    for (int stage = threadIdx.x / Shape::kColumns; stage < stages_ && filter < p_.filters;
+         stage += Shape::kThreads / Shape::kColumns)
       asm volatile("prefetch.global.L2 [%0];" ::"l"(weights(filter, (first_stage_ + stage) * kStageDepth)));
   }
 
@@ -169,7 +174,9 @@ class GemmBlock {
   }
 
   /// A thread always copies the same chunk of the same rows.
-  __device__ int own_depth(int stage) const { return (first_stage_ + stage) * kStageDepth + threadIdx.x % kRowChunks * kChunk; }
+  __device__ int own_depth(int stage) const {
+    return (first_stage_ + stage) * kStageDepth + threadIdx.x % kRowChunks * kChunk;
+  }
   __device__ static std::byte* own_chunk(std::byte* tile) {
     return tile + chunk_offset(threadIdx.x / kRowChunks, threadIdx.x % kRowChunks);
   }
@@ -184,8 +191,10 @@ class GemmBlock {
       const int w = p_.kernel_width.divide(d);
       const int h = p_.kernel_height.divide(d);
       const int valid = d < g.depth().kernel ? min(Piece, (p_.channels - channel) * kSize) : 0;
-      const uint32_t needed = 1U << w | 1U << (kMostTapsPerAxis + h) | 1U << (2 * kMostTapsPerAxis + d % kMostTapsInDepth);
-      const uint32_t offset = g.pixel(0, d * g.depth().dilation, h * g.height().dilation, w * g.width().dilation) * p_.x_pitch + channel;
+      const uint32_t needed =
+          1U << w | 1U << (kMostTapsPerAxis + h) | 1U << (2 * kMostTapsPerAxis + d % kMostTapsInDepth);
+      const uint32_t offset =
+          g.pixel(0, d * g.depth().dilation, h * g.height().dilation, w * g.width().dilation) * p_.x_pitch + channel;
 #pragma unroll
       for (int i = 0; i < kOwnRows; ++i) {
         const bool inside = valid > 0 && (windows_[i].y & needed) == needed;
@@ -204,7 +213,8 @@ class GemmBlock {
       for (int i = 0; i < Shape::kColumns / kRowsAtOnce; ++i) {
         const int filter = first_column_ + threadIdx.x / kRowChunks + i * kRowsAtOnce;
         const bool inside = filter < p_.filters && k < p_.depth;
-        copy_async<16>(to + (Shape::kRows + i * kRowsAtOnce) * kRowBytes, inside ? weights(filter, k) : weights(0, 0), inside ? 16 : 0);
+        copy_async<16>(to + (Shape::kRows + i * kRowsAtOnce) * kRowBytes, inside ? weights(filter, k) : weights(0, 0),
+                       inside ? 16 : 0);
       }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -288,7 +298,8 @@ class GemmBlock {
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         const int row = top + i * gap;
-        if (p_.residual != nullptr && row < rows) residuals[i] = load(p_.residual, (first_row_ + row) * p_.residual_pitch + filter);
+        if (p_.residual != nullptr && row < rows)
+          residuals[i] = load(p_.residual, (first_row_ + row) * p_.residual_pitch + filter);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
@@ -320,7 +331,8 @@ class GemmBlock {
 };
 
 template <class Product, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks) gemm(const __grid_constant__ GemmParameters parameters) {
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    gemm(const __grid_constant__ GemmParameters parameters) {
   extern __shared__ __align__(kRowBytes) std::byte shared[];
   GemmBlock<Product, Shape>(parameters, shared).run();
 }

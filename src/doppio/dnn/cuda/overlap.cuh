@@ -35,8 +35,12 @@ void start_overlapping(Stream stream, int architecture, kernels::Grid grid, int 
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {static_cast<unsigned>(cluster), 1, 1};
   const unsigned count = architecture < kOverlappingArchitecture ? 0 : cluster > 1 ? 2 : 1;
-  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), static_cast<size_t>(grid.shared_bytes),
-                                  static_cast<cudaStream_t>(stream.native()), attributes, count};
+  const cudaLaunchConfig_t config{dim3(grid.blocks),
+                                  dim3(grid.threads),
+                                  static_cast<size_t>(grid.shared_bytes),
+                                  static_cast<cudaStream_t>(stream.native()),
+                                  attributes,
+                                  count};
   cuda::check(cudaLaunchKernelEx(&config, kernel, parameters));
 }
 

@@ -18,8 +18,9 @@ __device__ kernels::Packet<float, Lanes> widened(const kernels::Packet<T, Lanes>
 #pragma unroll
     for (int i = 0; i < Lanes / 2; ++i) {
       const uint32_t pair = pairs.lanes[i];
-      const float2 both = std::is_same_v<T, Float16> ? __half22float2(reinterpret_cast<const __half2&>(pair))
-                                                     : float2{__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+      const float2 both = std::is_same_v<T, Float16>
+                              ? __half22float2(reinterpret_cast<const __half2&>(pair))
+                              : float2{__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
       result.lanes[2 * i] = both.x;
       result.lanes[2 * i + 1] = both.y;
     }

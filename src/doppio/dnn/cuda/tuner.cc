@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include <fmt/format.h>
 #include "doppio/base/check.h"
 #include "doppio/base/config.h"
 #include "doppio/base/integers.h"
@@ -11,10 +12,9 @@
 #include "doppio/device/scratch.h"
 #include "doppio/dnn/cuda/module.h"
 #include "doppio/dnn/tuning_cache.h"
+#include "doppio/kernels/copy.h"
 #include "doppio/kernels/stopwatch.h"
 #include "doppio/kernels/words.h"
-#include <fmt/format.h>
-#include "doppio/kernels/copy.h"
 #include "doppio/tensor/stream_access.h"
 
 namespace doppio::dnn {
@@ -31,7 +31,7 @@ struct Family {
 constexpr std::array<Family, 6> kFamilies{{{"depthwise", offer_depthwise, 0},
                                            {"gemm", offer_gemm, 0},
                                            {"winograd", offer_winograd, int64_t{1} << 24},
-{"cublas", offer_cublas, int64_t{1} << 22, true},
+                                           {"cublas", offer_cublas, int64_t{1} << 22, true},
                                            {"cudnn-fused", offer_fused_cudnn, int64_t{1} << 26, true},
                                            {"cudnn", offer_plain_cudnn, int64_t{1} << 26}}};
 
@@ -61,10 +61,11 @@ std::string describe(const Convolution& problem) {
   const Window& window = problem.window;
   const auto& [bias, residual, relu] = problem.epilogue;
   const double pixels = std::exp2(std::round(2 * std::log2(problem.y.count() / problem.y.size(1))) / 2);
-  return text("{},{},pixels={:.0f},filter={},groups={},stride={},dilation={},pad={},x={},y={}{}{}{}{}", problem.x.dtype(),
-              problem.precision, pixels, list(problem.filter_shape), problem.groups(), list(window.stride),
-              list(window.dilation), list(window.pad_begin), layout(problem.x), layout(problem.y),
-              problem.prologue ? ",prologue" : "", bias ? ",bias" : "", residual ? ",residual" : "", relu ? ",relu" : "");
+  return text("{},{},pixels={:.0f},filter={},groups={},stride={},dilation={},pad={},x={},y={}{}{}{}{}",
+              problem.x.dtype(), problem.precision, pixels, list(problem.filter_shape), problem.groups(),
+              list(window.stride), list(window.dilation), list(window.pad_begin), layout(problem.x), layout(problem.y),
+              problem.prologue ? ",prologue" : "", bias ? ",bias" : "", residual ? ",residual" : "",
+              relu ? ",relu" : "");
 }
 
 /// Some of the libraries' kernels rectify NaN to zero. It runs the method with a bias of NaN.
@@ -82,10 +83,12 @@ bool keeps_nan(Stream stream, Convolution problem, const Method& method) {
   return std::isnan(first.to_vector<float>()[0]);
 }
 
-void offer_sound(const Family& family, Stream stream, const Convolution& problem, FunctionRef<bool(const std::string&)> wanted, Offer offer) {
+void offer_sound(const Family& family, Stream stream, const Convolution& problem,
+                 FunctionRef<bool(const std::string&)> wanted, Offer offer) {
   family.offer(stream, problem, [&](const std::string& name, Method method) {
     const std::string whole = text("{}/{}", family.name, name);
-    return !wanted(whole) || (family.foreign_relu && !keeps_nan(stream, problem, method)) || offer(whole, std::move(method));
+    return !wanted(whole) || (family.foreign_relu && !keeps_nan(stream, problem, method)) ||
+           offer(whole, std::move(method));
   });
 }
 
@@ -93,8 +96,9 @@ Method find_method(Stream stream, const Convolution& problem, const std::string&
   Method found;
   for (const Family& family : kFamilies) {
     if (!wanted.starts_with(text("{}/", family.name))) continue;
-    offer_sound(family, stream, problem, [&](const std::string& name) { return name == wanted; },
-                [&](const std::string&, Method method) { return found = std::move(method), false; });
+    offer_sound(
+        family, stream, problem, [&](const std::string& name) { return name == wanted; },
+        [&](const std::string&, Method method) { return found = std::move(method), false; });
   }
   return found;
 }
@@ -103,9 +107,11 @@ double seconds_per_run(Stream stream, const Convolution& problem, const Method& 
   constexpr double kEnoughSeconds = 100e-6;
   constexpr int kMostRuns = 8;
   const auto mean_of = [&](int runs) {
-    return kernels::seconds_of(stream, [&] {
-             for (int i = 0; i < runs; ++i) method(stream, problem);
-           }) / runs;
+    return kernels::seconds_of(stream,
+                               [&] {
+                                 for (int i = 0; i < runs; ++i) method(stream, problem);
+                               }) /
+           runs;
   };
   method(stream, problem);  // loads its kernels
   const double once = mean_of(1);
@@ -129,16 +135,18 @@ std::vector<Trial> hold_trials(Stream stream, const Convolution& problem) {
   for (const Family& family : kFamilies) {
     const bool has_own_kernel = problem.is_depthwise() && problem.x.rank() == 4;
     if (!trials.empty() && (!timed || has_own_kernel || problem.multiplications() < family.worth_asking)) continue;
-    offer_sound(family, stream, problem, [](const std::string&) { return true; }, [&](const std::string& name, Method method) {
-      try {
-        const double seconds = timed ? seconds_per_run(stream, problem, method, best) : 0;
-        best = std::min(best, seconds);
-        trials.push_back({name, std::move(method), seconds});
-      } catch (const OutOfMemory&) {
-        out_of_memory = true;
-      }
-      return timed;
-    });
+    offer_sound(
+        family, stream, problem, [](const std::string&) { return true; },
+        [&](const std::string& name, Method method) {
+          try {
+            const double seconds = timed ? seconds_per_run(stream, problem, method, best) : 0;
+            best = std::min(best, seconds);
+            trials.push_back({name, std::move(method), seconds});
+          } catch (const OutOfMemory&) {
+            out_of_memory = true;
+          }
+          return timed;
+        });
   }
   if (trials.empty() && out_of_memory) throw OutOfMemory("no method for this convolution fits in GPU memory");
   require(!trials.empty(), "cuDNN has no engine for this convolution");

@@ -11,7 +11,9 @@ inline constexpr int kChunkBytes = 16;
 inline constexpr int kRowChunks = kRowBytes / kChunkBytes;
 
 /// Each row has its chunks in another order, so that eight rows' chunks of one column lie in different banks.
-__device__ inline int chunk_offset(int row, int chunk) { return row * kRowBytes + (chunk ^ row % kRowChunks) * kChunkBytes; }
+__device__ inline int chunk_offset(int row, int chunk) {
+  return row * kRowBytes + (chunk ^ row % kRowChunks) * kChunkBytes;
+}
 
 /// A lane's part of a warp's results, as the tensor cores spread them: of each block of 16 x 8, it has rows
 /// lane / 4 and lane / 4 + 8, and in those columns lane % 4 * 2 and the next.
@@ -30,14 +32,16 @@ struct ExactProduct {
       float4 columns[2 * Across];
 #pragma unroll
       for (int j = 0; j < 2 * Across; ++j)
-        columns[j] = *reinterpret_cast<const float4*>(b + j / 2 * 8 * kRowBytes + chunk_offset(lane % 4 * 2 + j % 2, chunk));
+        columns[j] =
+            *reinterpret_cast<const float4*>(b + j / 2 * 8 * kRowBytes + chunk_offset(lane % 4 * 2 + j % 2, chunk));
 #pragma unroll
       for (int i = 0; i < 2 * Down; ++i) {
         const float4 row = *reinterpret_cast<const float4*>(a + i * 8 * kRowBytes + chunk_offset(lane / 4, chunk));
 #pragma unroll
         for (int j = 0; j < 2 * Across; ++j) {
           float& sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
-          sum = fmaf(row.w, columns[j].w, fmaf(row.z, columns[j].z, fmaf(row.y, columns[j].y, fmaf(row.x, columns[j].x, sum))));
+          sum = fmaf(row.w, columns[j].w,
+                     fmaf(row.z, columns[j].z, fmaf(row.y, columns[j].y, fmaf(row.x, columns[j].x, sum))));
         }
       }
     }
@@ -54,14 +58,16 @@ struct TensorProduct {
     uint32_t rows[Down][4];
     uint32_t columns[Across / 2][4];
 #pragma unroll
-    for (int i = 0; i < Down; ++i) load(rows[i], a + i * 16 * kRowBytes + chunk_offset(lane % 16, 2 * step + lane / 16));
+    for (int i = 0; i < Down; ++i)
+      load(rows[i], a + i * 16 * kRowBytes + chunk_offset(lane % 16, 2 * step + lane / 16));
 #pragma unroll
     for (int j = 0; j < Across / 2; ++j)
       load(columns[j], b + j * 16 * kRowBytes + chunk_offset(lane % 8 + lane / 16 * 8, 2 * step + lane / 8 % 2));
 #pragma unroll
     for (int i = 0; i < Down; ++i) {
 #pragma unroll
-      for (int j = 0; j < Across; ++j) multiply(sums[i][j], rows[i], columns[j / 2][j % 2 * 2], columns[j / 2][j % 2 * 2 + 1]);
+      for (int j = 0; j < Across; ++j)
+        multiply(sums[i][j], rows[i], columns[j / 2][j % 2 * 2], columns[j / 2][j % 2 * 2 + 1]);
     }
   }
 
@@ -85,9 +91,9 @@ struct TensorProduct {
   }
 
   __device__ static void multiply(float (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define DOPPIO_MMA(shape_and_types)                                                                            \
+#define DOPPIO_MMA(shape_and_types)                                                                          \
   asm("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                                 \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                               \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
     if constexpr (std::is_same_v<T, float>) {
       DOPPIO_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");

@@ -92,12 +92,13 @@ __global__ void transform_filters(float* points, const float* weights, int chann
 Tensor transformed(Stream stream, const Tensor& weights) {
   const CacheKey key = CacheKey() << address_of(weights.raw()) << weights << -kPoints;
   return *std::static_pointer_cast<const Tensor>(weights.storage().derived(key, [&] {
-    auto points = std::make_shared<Tensor>(Tensor::empty(Dims{kPoints} + weights.shape().first(2), DType::Float32, stream.device()));
+    auto points = std::make_shared<Tensor>(
+        Tensor::empty(Dims{kPoints} + weights.shape().first(2), DType::Float32, stream.device()));
     StreamAccess access(stream);
     access.writes(*points);
     const int count = points->count() / kPoints;
-    kernels::start(kernels::Cuda(stream), {ceil_div(count, kernels::kBlockThreads)}, transform_filters, points->raw<float>(),
-                   weights.raw<const float>(), static_cast<int>(weights.size(1)), count);
+    kernels::start(kernels::Cuda(stream), {ceil_div(count, kernels::kBlockThreads)}, transform_filters,
+                   points->raw<float>(), weights.raw<const float>(), static_cast<int>(weights.size(1)), count);
     return points;
   }));
 }
@@ -124,14 +125,26 @@ struct Winograd {
     for (int first = 0; first < tiles; first += round) {
       const int count = std::min(round, tiles - first);
       const auto start = [&](void (*kernel)(Parameters), const Scratch& points, const Pixels& image) {
-        const Parameters parameters{points.data<float>(), image, geometry, first, count, down, across, bias ? bias->raw<float>() : nullptr,
-                                    residual ? residual->raw<float>() : nullptr, static_cast<int>(residual ? Pixels::of(*residual)->pitch : 0), relu};
-        start_overlapping(stream, architecture, {ceil_div(count * image.channels, kThreads), kThreads}, 1, kernel, parameters);
+        const Parameters parameters{points.data<float>(),
+                                    image,
+                                    geometry,
+                                    first,
+                                    count,
+                                    down,
+                                    across,
+                                    bias ? bias->raw<float>() : nullptr,
+                                    residual ? residual->raw<float>() : nullptr,
+                                    static_cast<int>(residual ? Pixels::of(*residual)->pitch : 0),
+                                    relu};
+        start_overlapping(stream, architecture, {ceil_div(count * image.channels, kThreads), kThreads}, 1, kernel,
+                          parameters);
       };
       start(read_tiles, inputs, x);
       cublas_matmul(stream, {{sums.data(), DType::Float32, {kPoints, count, y.channels}},
                              {inputs.data(), DType::Float32, {kPoints, count, x.channels}},
-                             weights.permute({0, 2, 1}), {}, Precision::FP32});
+                             weights.permute({0, 2, 1}),
+                             {},
+                             Precision::FP32});
       start(write_tiles, sums, y);
     }
   }

@@ -9,7 +9,8 @@ using graph::ValueId;
 
 class Inference {
  public:
-  Inference(const Segment& segment, Device device, std::span<const Tensor> inputs) : segment_(segment), schedule_{device} {
+  Inference(const Segment& segment, Device device, std::span<const Tensor> inputs)
+      : segment_(segment), schedule_{device} {
     schedule_.slots.reserve(4 * segment.nodes.size() + inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       const View& input = inputs[i];
@@ -25,7 +26,8 @@ class Inference {
     }
     for (const ValueId id : segment_.outputs) schedule_.outputs.push_back(leaving(id));
     const auto has_strings = [](const Slot& slot) { return slot.layout.dtype() == DType::String; };
-    if (schedule_.tasks.size() > graph::kMaxTasks || std::ranges::any_of(schedule_.slots, has_strings)) return std::nullopt;
+    if (schedule_.tasks.size() > graph::kMaxTasks || std::ranges::any_of(schedule_.slots, has_strings))
+      return std::nullopt;
     return std::move(schedule_);
   }
 
@@ -100,7 +102,8 @@ class Inference {
     std::vector<Tensor> tensors;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (schema.input_port(i).on_host && known(node.inputs[i]) == nullptr) return false;
-      const size_t index = task.inputs.emplace_back(input_slot(node.inputs[i], schema.input_port(i), has_computed_inputs));
+      const size_t index =
+          task.inputs.emplace_back(input_slot(node.inputs[i], schema.input_port(i), has_computed_inputs));
       tensors.push_back(slot(index).tensor.defined() ? slot(index).tensor : schedule_.stand_in(index));
     }
     std::vector<const Tensor*> inputs(tensors.size());
@@ -139,7 +142,8 @@ class Inference {
     size_t index = slots_.at(id);
     if (schedule_.home_of(index) != Slot::Arena) return index;
     // Whatever touches an output is left out of the graph too, so only a copy does.
-    if (schedule_.device.is_gpu() && slot(slot(index).root).is_read) index = add_copy(index, TensorType::like(slot(index).layout));
+    if (schedule_.device.is_gpu() && slot(slot(index).root).is_read)
+      index = add_copy(index, TensorType::like(slot(index).layout));
     Slot& root = slot(slot(index).root);
     root.home = Slot::Fresh;
     root.movable = false;

@@ -43,7 +43,9 @@ void find_lifetimes(Schedule& schedule) {
   for (size_t i = 0; i < schedule.tasks.size(); ++i) {
     Task& task = schedule.tasks[i];
     if (task.idle) continue;
-    const auto memory_of = [&](size_t index) -> graph::Lifetime& { return schedule.slots[schedule.slots[index].root].memory; };
+    const auto memory_of = [&](size_t index) -> graph::Lifetime& {
+      return schedule.slots[schedule.slots[index].root].memory;
+    };
     const auto write = [&](graph::Lifetime& memory) {
       memory.users.set(i);
       memory.ended_before &= task.ancestors;

@@ -1,10 +1,10 @@
 #include "doppio/exec/plan/plan.h"
 
+#include "doppio/base/finally.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/progress.h"
 #include "doppio/device/scratch.h"
 #include "doppio/kernels/stopwatch.h"
-#include "doppio/base/finally.h"
 
 namespace doppio::plan {
 
@@ -66,8 +66,8 @@ void Plan::lay_out_arena() {
 
 void Plan::bind(size_t slot, const Tensor& root) {
   const View& layout = schedule_.slots[slot].layout;
-  schedule_.slots[slot].tensor = {{root.raw() + address_of(layout.raw()), layout.dtype(), layout.shape(), layout.strides()},
-                                  root.shared_storage()};
+  schedule_.slots[slot].tensor = {
+      {root.raw() + address_of(layout.raw()), layout.dtype(), layout.shape(), layout.strides()}, root.shared_storage()};
 }
 
 void Plan::bind_arena(const Arena& arena) {
@@ -77,7 +77,8 @@ void Plan::bind_arena(const Arena& arena) {
   const Tensor borrowed = Tensor::borrow(arena.memory(), schedule_.device, nullptr);
   for (size_t i = 0; i < schedule_.slots.size(); ++i) {
     const Slot& root = schedule_.slots[schedule_.slots[i].root];
-    if (root.home == Slot::Arena) bind(i, {View(arena_ + root.memory.offset, DType::UInt8, {}), borrowed.shared_storage()});
+    if (root.home == Slot::Arena)
+      bind(i, {View(arena_ + root.memory.offset, DType::UInt8, {}), borrowed.shared_storage()});
   }
   bound_generation_ = arena.generation();
 }
@@ -108,7 +109,8 @@ void Plan::run_task(size_t index) {
   const Finally release([&] { std::ranges::fill(operands_[index].outputs, Tensor()); });
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = schedule_.slots[task.outputs[i]].tensor;
   try {
-    task.step != nullptr ? task.step->run_planned(stream, inputs, outputs) : kernels::copy(stream, outputs[0], *inputs[0]);
+    task.step != nullptr ? task.step->run_planned(stream, inputs, outputs)
+                         : kernels::copy(stream, outputs[0], *inputs[0]);
   } catch (...) {
     rethrow_at(label_of(net_, task.position));
   }
@@ -138,7 +140,8 @@ void Plan::try_recording() {
   constexpr size_t kWorthAGraph = 2;
   if (recording_attempts_ == kMostAttempts) return;
   std::vector<size_t> body;
-  std::ranges::copy_if(working_, std::back_inserter(body), [&](size_t i) { return schedule_.tasks[i].phase == Task::Body; });
+  std::ranges::copy_if(working_, std::back_inserter(body),
+                       [&](size_t i) { return schedule_.tasks[i].phase == Task::Body; });
   ++recording_attempts_;
   if (body.size() < kWorthAGraph) return;
 
@@ -206,8 +209,8 @@ void Plan::run(Arena& arena, std::span<const Tensor> inputs, std::span<Blob* con
 std::string Plan::describe() const {
   const auto count = [&](const auto& holds) { return std::ranges::count_if(schedule_.tasks, holds); };
   const auto replayed = count([&](const Task& task) { return recording_ && !task.idle && task.phase == Task::Body; });
-  return text("{} tasks, of which {} copy and {} replay as a graph; {} steps need no work; {} bytes of arena", working_.size(),
-              count([](const Task& task) { return task.step == nullptr; }), replayed,
+  return text("{} tasks, of which {} copy and {} replay as a graph; {} steps need no work; {} bytes of arena",
+              working_.size(), count([](const Task& task) { return task.step == nullptr; }), replayed,
               schedule_.tasks.size() - working_.size(), arena_bytes_);
 }
 

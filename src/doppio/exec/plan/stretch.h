@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "doppio/exec/plan/plan.h"
 #include <set>
+#include "doppio/exec/plan/plan.h"
 
 namespace doppio::plan {
 

@@ -82,7 +82,8 @@ std::optional<Affine> arithmetic_of(const Graph& graph, const Node& node, size_t
     return std::nullopt;
   }
   Affine affine{Vector(channels.count, 1), Vector(channels.count, 0)};
-  (node.op->type == "Mul" ? affine.scale : affine.shift) = constant.reshape({-1}).expand({channels.count}).to_vector<float>();
+  (node.op->type == "Mul" ? affine.scale : affine.shift) =
+      constant.reshape({-1}).expand({channels.count}).to_vector<float>();
   return affine;
 }
 
@@ -119,7 +120,8 @@ void fold_into(Graph& graph, Node& node, const Affine& affine) {
     const Tensor& before = weights.tensor();
     const Tensor scaled = Tensor::empty_in_order(before.shape(), before.axis_order(), DType::Float32);
     const Tensor zeros = Tensor::full(before.shape().first(1), 0, DType::Float32);
-    kernels::launch({}, dnn::ScaleAndShift{scaled.unsqueeze(0), before.unsqueeze(0), Tensor::of(affine.scale), zeros, false});
+    kernels::launch(
+        {}, dnn::ScaleAndShift{scaled.unsqueeze(0), before.unsqueeze(0), Tensor::of(affine.scale), zeros, false});
     weights = scaled;
   }
   redefine(graph, node);

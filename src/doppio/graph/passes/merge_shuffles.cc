@@ -8,7 +8,8 @@ void merge_shuffles(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (node.op->type != "ChannelShuffle") continue;
     Node* const join = merger.private_writer(node.inputs[0]);
-    if (join == nullptr || join->op->type != "Concat" || argument<int64_t>(node, "group", 1) != std::ssize(join->inputs))
+    if (join == nullptr || join->op->type != "Concat" ||
+        argument<int64_t>(node, "group", 1) != std::ssize(join->inputs))
       continue;
     Arguments arguments = join->op->arguments;
     arguments["shuffled_axis"] = has_channels_last(node) ? -1 : 1;

@@ -1,8 +1,8 @@
+#include "doppio/base/integers.h"
 #include "doppio/base/progress.h"
 #include "doppio/dnn/layer.h"
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
-#include "doppio/base/integers.h"
 
 namespace doppio::graph {
 

@@ -1,12 +1,12 @@
 #include <cstring>
 
 #include "doppio/device/memory.h"
+#include "doppio/device/scratch.h"
 #include "doppio/kernels/copy.h"
 #include "doppio/kernels/cuda/convert.cuh"
 #include "doppio/kernels/cuda/map.cuh"
 #include "doppio/kernels/cuda/tile_plan.h"
 #include "doppio/kernels/words.h"
-#include "doppio/device/scratch.h"
 
 namespace doppio::kernels {
 namespace {

@@ -5,10 +5,10 @@
 #include <cub/device/device_scan.cuh>
 
 #include "doppio/device/memory.h"
+#include "doppio/device/scratch.h"
 #include "doppio/kernels/cuda/grid.cuh"
 #include "doppio/kernels/index_list.h"
 #include "doppio/kernels/scan.h"
-#include "doppio/device/scratch.h"
 
 namespace doppio::kernels {
 namespace {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMostLevels = RoIAlignKernel::kMostLevels;
 
-struct Tap {
+struct alignas(8) Tap {
   int32_t index;
   float weight;
 };
@@ -86,9 +86,19 @@ struct Tables {
       const Tap* const rows = taps_of(region, 1);
       const int32_t first = starts_of(region, 0)[x];
       const int32_t last = starts_of(region, 0)[x + 1];
-      for (int32_t i = starts_of(region, 1)[y], end = starts_of(region, 1)[y + 1]; i < end; ++i) {
-        const Tap row = rows[i];
-        for (int32_t j = first; j < last; ++j) visit(row.index, columns[j].index, row.weight * columns[j].weight);
+      const int32_t top = starts_of(region, 1)[y];
+      const int32_t bottom = starts_of(region, 1)[y + 1];
+      // A fixed number of columns at a time lets their reads overlap.
+      constexpr int kAtOnce = 4;
+      for (int32_t j = first; j < last; j += kAtOnce) {
+        Tap some[kAtOnce];
+        for (int k = 0; k < kAtOnce; ++k) some[k] = columns[std::min(j + k, last - 1)];
+        for (int32_t i = top; i < bottom; ++i) {
+          const Tap row = rows[i];
+          for (int k = 0; k < kAtOnce; ++k) {
+            if (j + k < last) visit(row.index, some[k].index, row.weight * some[k].weight);
+          }
+        }
       }
     }
   }

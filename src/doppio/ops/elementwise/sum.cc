@@ -32,7 +32,9 @@ struct Summing {
 struct Sum : Summing {
   static constexpr auto doc = "Adds tensors of one shape.";
 
-  static void describe(Schema& s) { s.takes(Numbers{}).input("terms").repeated().strided().output("sum").strided().in_place(); }
+  static void describe(Schema& s) {
+    s.takes(Numbers{}).input("terms").repeated().strided().output("sum").strided().in_place();
+  }
   static void run(Context& ctx, Inputs terms, Tensor& sum) { add_up(ctx, sum, terms, 1); }
   static void gradient(Gradient& g) {
     for (size_t i = 0; i < g.input_count(); ++i) g.pass(i, g.dy(0));

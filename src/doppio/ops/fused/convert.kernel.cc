@@ -32,7 +32,9 @@ void InterleavePlanes::operator()(B on) const {
   const dnn::Pixels pixels = *dnn::Pixels::of(y);
   const auto move = [&]<class To, class From>() {
     const auto narrow = [](int64_t value) { return static_cast<uint32_t>(value); };
-    for_each(on, pixels.count, MovePixel<To, From>{y.raw<To>(), x.raw<From>(), narrow(pixels.count / x.size(0)), narrow(pixels.channels), narrow(pixels.pitch), narrow(pixels.step)});
+    for_each(on, pixels.count,
+             MovePixel<To, From>{y.raw<To>(), x.raw<From>(), narrow(pixels.count / x.size(0)), narrow(pixels.channels),
+                                 narrow(pixels.pitch), narrow(pixels.step)});
   };
   dispatch(dnn::ProductTypes{}, y.dtype(), [&]<class T>() {
     x.dtype() == y.dtype() ? move.template operator()<T, T>() : move.template operator()<T, float>();

@@ -28,14 +28,15 @@ struct FusedLayer {
 
   TensorType with_residual(const TensorType& sums, Inputs inputs) const {
     if (residual == Residual::None || inputs.back()->shape() == sums.shape) return sums;
-    require(residual == Residual::Add, "the terms must have one shape, got {} and {}", sums.shape, inputs.back()->shape());
+    require(residual == Residual::Add, "the terms must have one shape, got {} and {}", sums.shape,
+            inputs.back()->shape());
     const Dims shape = broadcast_shapes(sums.shape, inputs.back()->shape());
     return {sums.dtype, shape, shape.size() == sums.shape.size() ? sums.order : Dims()};
   }
 
   /// `as_image` gives the sums' tensors the axes that dnn expects, if their strides allow.
-  void apply(Context& ctx, const View& y, const View& x, const TensorType& sums, Inputs inputs, const dnn::Window& window,
-             FunctionRef<std::optional<View>(const View&)> as_image) const {
+  void apply(Context& ctx, const View& y, const View& x, const TensorType& sums, Inputs inputs,
+             const dnn::Window& window, FunctionRef<std::optional<View>(const View&)> as_image) const {
     dnn::Layer layer{*inputs[1], Dims(filter_shape), window, {}, {*inputs[2], {}, relu}};
     if (prologue) layer.prologue = {*inputs[3], *inputs[4]};
     std::optional<View> term;
@@ -45,7 +46,8 @@ struct FusedLayer {
     if (image && layer.epilogue.residual.has_value() == term.has_value())
       return dnn::apply(ctx.stream(), ctx.target().precision, *image, x, layer);
 
-    const View aside = ctx.scratch(sums.shape, sums.dtype, sums.order.empty() ? Dims::iota(sums.shape.size()) : sums.order);
+    const View aside =
+        ctx.scratch(sums.shape, sums.dtype, sums.order.empty() ? Dims::iota(sums.shape.size()) : sums.order);
     layer.epilogue.relu = false;
     dnn::apply(ctx.stream(), ctx.target().precision, *as_image(aside), x, layer);
     ctx.launch(dnn::FinishSums{y, aside, {{}, term, relu}});
@@ -60,9 +62,12 @@ struct FusedConv : FusedLayer, ConvolutionAttributes {
     describe_layer(s, order.channels_last() ? -1 : 1);
   }
   TensorType sums_of(const View& x) const {
-    return {x.dtype(), result_shape(x, Dims(filter_shape)), order.channels_last() ? Dims() : dnn::channels_last(x.rank())};
+    return {x.dtype(), result_shape(x, Dims(filter_shape)),
+            order.channels_last() ? Dims() : dnn::channels_last(x.rank())};
   }
-  TensorType infer(Inputs inputs) const { return with_residual(sums_of(order.channels_second<View>(*inputs[0])), inputs); }
+  TensorType infer(Inputs inputs) const {
+    return with_residual(sums_of(order.channels_second<View>(*inputs[0])), inputs);
+  }
   void run(Context& ctx, Inputs inputs, Tensor& y) const {
     const View x = order.channels_second<View>(*inputs[0]);
     apply(ctx, y, x, sums_of(x), inputs, window_for(x, Dims(filter_shape)),
@@ -93,7 +98,8 @@ struct FusedFC : FusedLayer {
     const Dims pixels = matrix_of(x) + Dims{1};
     const std::optional<View> image = x.try_reshape(pixels);
     apply(ctx, y, image ? *image : as_shape(ctx.in_order(x, Dims::iota(x.rank())), pixels), sums_of(x), inputs,
-          {{1}, {1}, {1}, {0}, {0}}, [&](const View& tensor) { return tensor.try_reshape(pixels.with(1, filter_shape[0])); });
+          {{1}, {1}, {1}, {0}, {0}},
+          [&](const View& tensor) { return tensor.try_reshape(pixels.with(1, filter_shape[0])); });
   }
 };
 

@@ -9,7 +9,8 @@ void look_up(Context& ctx, std::vector<Lookup> lookups) {
   const int64_t segments = std::ssize(lookups) * lookups[0].lengths.count();
   if (segments == 0) return;
   const View lengths = lookups.size() > 1 ? ctx.scratch({segments}, DType::Int64) : View();
-  ctx.launch(SparseLengthsSumKernel{std::move(lookups), lengths, ctx.scratch({segments + 1}, DType::Int64), ctx.fault()});
+  ctx.launch(
+      SparseLengthsSumKernel{std::move(lookups), lengths, ctx.scratch({segments + 1}, DType::Int64), ctx.fault()});
 }
 
 struct SparseLengthsSum {
@@ -53,7 +54,8 @@ struct BatchedLookups {
     for (size_t i = 0; i < sums.size(); ++i) {
       const View& y = sums[i];
       const bool by_rows = y.strides()[1] == 1;
-      const Lookup lookup{by_rows ? y : ctx.scratch(y.shape(), y.dtype()), *inputs[3 * i], *inputs[3 * i + 1], *inputs[3 * i + 2]};
+      const Lookup lookup{by_rows ? y : ctx.scratch(y.shape(), y.dtype()), *inputs[3 * i], *inputs[3 * i + 1],
+                          *inputs[3 * i + 2]};
       if (!by_rows) {
         look_up(ctx, {lookup});
         ctx.copy(y, lookup.y);

@@ -67,7 +67,8 @@ void sum_segments(B on, const SparseLengthsSumKernel& kernel) {
   SumSegment<T, Capacity> body{kernel.offsets.raw<int64_t>(), first.size(0), first.size(1), kernel.fault, {}};
   for (size_t i = 0; i < std::min(kernel.lookups.size(), Capacity); ++i) {
     const auto& [y, data, indices, lengths] = kernel.lookups[i];
-    body.tables[i] = {y.raw<Wide<T>>(), data.raw<T>(), IndexList(indices), indices.count(), data.size(0), y.strides()[0]};
+    body.tables[i] = {y.raw<Wide<T>>(), data.raw<T>(), IndexList(indices),
+                      indices.count(),  data.size(0),  y.strides()[0]};
   }
   for_each_row(on, kernel.offsets.count() - 1, body.width, body);
 }

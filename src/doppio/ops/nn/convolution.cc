@@ -37,7 +37,8 @@ struct Conv : ConvolutionAttributes {
   TensorType infer(const Target& target, const Tensor& input, const Tensor& filter, const Tensor* bias) const {
     const View x = order.channels_second<View>(input);
     const Dims shape = result_shape(x, order.channels_second<View>(filter).shape());
-    require(bias == nullptr || bias->shape() == Dims{filter.size(0)}, "the bias must be a vector of {}", filter.size(0));
+    require(bias == nullptr || bias->shape() == Dims{filter.size(0)}, "the bias must be a vector of {}",
+            filter.size(0));
     const bool relaid =
         !order.channels_last() && dnn::prefers_channels_last(target.device, x.dtype(), target.precision);
     return {x.dtype(), shape, relaid ? dnn::channels_last(x.rank()) : Dims()};

@@ -80,7 +80,9 @@ struct Interleave : Concat {
   }
   std::vector<View> windows(const View& whole, std::span<const Dims> parts) const {
     const int axis = whole.axis(shuffled_axis);
-    if (add_axis || axis != axis_in(whole.rank()) || whole.count() == 0 || std::ranges::count(parts, parts[0]) < std::ssize(parts)) return {};
+    if (add_axis || axis != axis_in(whole.rank()) || whole.count() == 0 ||
+        std::ranges::count(parts, parts[0]) < std::ssize(parts))
+      return {};
     std::vector<View> found(parts.size());
     for (int64_t i = 0; i < std::ssize(parts); ++i) found[i] = whole.slice(axis, i, parts[i][axis], std::ssize(parts));
     return found;

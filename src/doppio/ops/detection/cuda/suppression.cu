@@ -11,14 +11,15 @@ using kernels::Rank;
 
 constexpr int kWarp = 32;
 constexpr int kRound = kWarp * kWarp;
+constexpr int kWords = kWarp + 1;
 constexpr int kThreads = 256;
+constexpr int64_t kMostSharesOfKept = 256;
 
 struct Round : Suppression {
   int64_t first;
   /// (list, word, candidate). The first 32 words have a bit for each better candidate of the round that suppresses it.
-  /// After the first round 32 more each say whether one of a share of the kept boxes does.
+  /// One more says whether a box that an earlier round kept does.
   uint32_t* suppressors;
-  int words;
   int* kept_counts;
 
   __device__ Rank candidate(int64_t list, int index) const {
@@ -26,11 +27,11 @@ struct Round : Suppression {
   }
   __device__ int kept_count(int64_t list) const { return first == 0 ? 0 : kept_counts[list]; }
   __device__ uint32_t& word(int64_t list, int word, int index) const {
-    return suppressors[(list * words + word) * kRound + index];
+    return suppressors[(list * kWords + word) * kRound + index];
   }
 };
 
-/// A block compares some candidates with the boxes of one word, 32 at a time.
+/// A block compares some candidates with the boxes of one word, or with a share of the kept ones, 32 at a time.
 template <class Box>
 __global__ void __launch_bounds__(kThreads) find_suppressors(const __grid_constant__ Round round) {
   __shared__ Box others[kWarp];
@@ -44,7 +45,8 @@ __global__ void __launch_bounds__(kThreads) find_suppressors(const __grid_consta
   const float* const boxes = round.boxes_of(list);
   const Box box = rank != 0 ? round.box<Box>(boxes, rank) : Box{};
   uint32_t found = 0;
-  for (int begin = word % kWarp * kWarp; begin < (in_round ? kRound : kept); begin += kRound) {
+  const int step = in_round ? kRound : (gridDim.y - kWarp) * kWarp;
+  for (int begin = (in_round ? word : word - kWarp) * kWarp; begin < (in_round ? kRound : kept); begin += step) {
     const int count = min(kWarp, (in_round ? index : kept) - begin);
     if (threadIdx.x < kWarp) {
       const int other = begin + threadIdx.x;
@@ -57,7 +59,7 @@ __global__ void __launch_bounds__(kThreads) find_suppressors(const __grid_consta
     for (int i = 0; i < count && rank != 0; ++i) found |= (round.suppresses(others[i], box) ? 1U : 0U) << i;
     __syncthreads();
   }
-  if (rank != 0) round.word(list, word, index) = found;
+  if (in_round ? rank != 0 : found != 0) round.word(list, min(word, kWarp), index) = found;
 }
 
 /// Keeps whatever nothing that is kept suppresses, until that stops changing. Each pass settles at least the best
@@ -69,13 +71,11 @@ __global__ void __launch_bounds__(kRound) settle(const __grid_constant__ Round r
   const int before = round.kept_count(list);
   const Rank rank = before == round.most_kept ? 0 : round.candidate(list, index);
   uint32_t suppressors[kWarp];
-  uint32_t earlier = 0;
 #pragma unroll
-  for (int word = 0; word < kWarp; ++word) {
+  for (int word = 0; word < kWarp; ++word)
     suppressors[word] = rank != 0 && word <= index / kWarp ? round.word(list, word, index) : 0;
-    if (rank != 0 && word * kWarp < before) earlier |= round.word(list, kWarp + word, index);
-  }
-  const bool eligible = rank != 0 && earlier == 0;
+  const bool eligible = rank != 0 && (before == 0 || round.word(list, kWarp, index) == 0);
+  round.word(list, kWarp, index) = 0;
   bool keep = eligible;
   for (bool changed = true; __syncthreads_or(changed);) {
     const uint32_t votes = __ballot_sync(~0U, keep);
@@ -104,14 +104,14 @@ __global__ void __launch_bounds__(kRound) settle(const __grid_constant__ Round r
 
 void suppress(kernels::Cuda on, const Suppression& problem) {
   if (problem.lists == 0 || problem.most_kept == 0) return;
-  const int words = problem.length > kRound ? 2 * kWarp : kWarp;
-  const Scratch suppressors(on.stream(), problem.lists * words * kRound * sizeof(uint32_t));
+  const Scratch suppressors(on.stream(), problem.lists * kWords * kRound * sizeof(uint32_t));
   const Scratch counts(on.stream(), problem.lists * sizeof(int));
   const auto stream = static_cast<cudaStream_t>(on.stream().native());
-  for (Round round{problem, 0, suppressors.data<uint32_t>(), words, counts.data<int>()}; round.first < problem.length;
+  for (Round round{problem, 0, suppressors.data<uint32_t>(), counts.data<int>()}; round.first < problem.length;
        round.first += kRound) {
     const int64_t candidates = std::min<int64_t>(problem.length - round.first, kRound);
-    const dim3 grid(problem.lists, round.first == 0 ? ceil_div(candidates, kWarp) : words,
+    const int64_t shares = std::min(ceil_div(std::min(round.first, problem.most_kept), kWarp), kMostSharesOfKept);
+    const dim3 grid(problem.lists, round.first == 0 ? ceil_div(candidates, kWarp) : kWarp + shares,
                     ceil_div(candidates, kThreads));
     (problem.rotated ? find_suppressors<RotatedBox>
                      : find_suppressors<UprightBox>)<<<grid, kThreads, 0, stream>>>(round);
