@@ -1,5 +1,6 @@
 """The doppio command."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -14,6 +15,7 @@ def doppio(tmp_path):
     save_nets(tmp_path, PREDICT, INIT)
     np.save(tmp_path / "a=b c.npy", IMAGE.astype(np.float64))
     np.savez(tmp_path / "inputs.npz", data=IMAGE)
+    (tmp_path / "empty.pb").touch()
 
     def run(*arguments):
         return subprocess.run([PROGRAM, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False)
@@ -42,6 +44,9 @@ def test_run(doppio, tmp_path, given, device):
         ([*RUN, "--input", "inputs.npz", "--output", "no/such/out.npz"], "out.npz: cannot write it"),
         ([*RUN, "--device", "gpu"], 'unknown device "gpu"'),
         (["run", "inputs.npz"], "inputs.npz: it is truncated, or not a serialized Caffe2 net"),
+        ([*RUN, "--precision", "fp16"], "fp16"),
+        ([*RUN, "--device", "cuda", "--precision", "fp16", "--no-optimize"], "fp16"),
+        (["run", "predict_net.pb", "--init", "empty.pb"], "empty.pb: it holds no net"),
         (["ops", "Foo"], "operator Foo is not supported"),
     ],
 )
@@ -64,6 +69,21 @@ def test_inspect_lists_every_problem_at_once(doppio, tmp_path):
     assert result.returncode == 1
     assert 'operator 1 (LRN -> "b"): attribute "size" is required' in result.stdout
     assert "unsupported operators: Bar, Foo" in result.stdout
+
+
+def test_inspect_draws_the_graph_with_names_as_text(doppio, tmp_path):
+    (tmp_path / "odd.pb").write_bytes(net(op("Relu", "x", 'a"\\n'), op("Tanh", 'a"\\n', "y")))
+    drawn = doppio("inspect", "odd.pb", "--dot").stdout
+    assert drawn.startswith("digraph ")
+    assert r'operator0 -> operator1 [label="a\"\\n"];' in drawn
+
+
+@pytest.mark.parametrize("given", [["--input", "inputs.npz"], ["--shape", ",".join(map(str, IMAGE.shape))]])
+def test_bench(doppio, tmp_path, given, device):
+    result = doppio("bench", *RUN[1:], *given, "--device", device, "--seconds", "0.01", "--trace", "trace.json")
+    assert "FusedConv x 1" in result.stdout, result.stderr
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["name"]: event.get("dur") for event in events}["0 FusedConv"] > 0
 
 
 def test_ops_and_devices(doppio):
