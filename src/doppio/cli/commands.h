@@ -19,6 +19,7 @@ struct InspectOptions : NetOptions {
 
 struct ModelCommandOptions : NetOptions {
   std::vector<std::string> inputs;
+  std::string weights;
   std::string precision = "fp32";
   bool strict = false;
   bool plain = false;

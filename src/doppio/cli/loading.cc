@@ -23,8 +23,9 @@ std::optional<std::vector<std::string>> chosen_outputs(const NetOptions& options
 }
 
 std::unique_ptr<const Model> load_model(const ModelCommandOptions& options) {
-  const ModelOptions chosen{Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options),
-                            options.strict, !options.plain};
+  ModelOptions chosen{Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options),
+                      options.strict, !options.plain};
+  if (!options.weights.empty()) chosen.weights = load_tensors(options.weights);
   // NOLINTNEXTLINE(modernize-make-unique): a Model cannot move
   return std::unique_ptr<const Model>(new Model(load(options.net, options.init, chosen)));
 }

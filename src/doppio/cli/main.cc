@@ -23,6 +23,8 @@ void add_model_options(CLI::App& command, ModelCommandOptions& options) {
   command.add_option("--input", options.inputs, "One array, or a file of named arrays; repeatable")
       ->type_name("NAME=FILE.npy | FILE.npz")
       ->allow_extra_args(false);
+  command.add_option("--weights", options.weights, "A .safetensors or .npz file, to replace the init net's weights")
+      ->type_name("FILE");
   command.add_option("--precision", options.precision, "fp32, tf32, fp16 or bf16")->capture_default_str();
   command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
   command.add_flag("--no-optimize", options.plain, "Run the operators one by one, as the net has them");

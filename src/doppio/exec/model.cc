@@ -12,9 +12,20 @@
 #include "doppio/ops/registry.h"
 
 namespace doppio {
+namespace {
+
+Blob replacement(const NetDef& net, std::string_view name, const Tensor& stored, const Blob* filled) {
+  if (filled != nullptr && filled->holds_tensor()) {
+    require(stored.shape() == filled->tensor().shape(), "{}: weight \"{}\" has shape {}, but the init net's has {}",
+            label_of(net), name, stored.shape(), filled->tensor().shape());
+  }
+  return stored.clone_to(Device::cpu());
+}
+
+}  // namespace
 
 Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
-    : program_(std::move(predict), std::move(init), options.outputs),
+    : program_(std::move(predict), std::move(init), options.outputs, options.weights),
       target_{options.device, options.precision},
       optimize_(options.optimize),
       input_names_(program_.graph.names_of(program_.inputs)),
@@ -54,13 +65,23 @@ void Model::load_weights() {
     auto& [name, constant] = graph.values[id];
     slots_[name] = {id};
     const std::shared_ptr<Blob> filled = workspace.find(name);
-    if (!inputs.contains(id)) constant = *filled;
-    if (constant.holds_tensor()) dtypes[id] = constant.tensor().dtype();
+    const auto stored = program_.stored.find(id);
+    if (!inputs.contains(id))
+      constant =
+          stored != program_.stored.end() ? replacement(*graph.net, name, stored->second, filled.get()) : *filled;
+    // A stored float64 may be meant as float32, like an input.
+    if (constant.holds_tensor() && (stored == program_.stored.end() || constant.tensor().dtype() != DType::Float64))
+      dtypes[id] = constant.tensor().dtype();
     if (inputs.contains(id) && filled != nullptr && filled->holds_tensor())
       placeholders_[name] = {filled->tensor().dtype(), filled->tensor().shape()};
   }
   const std::vector<bool> narrowed = graph::wants_float32(graph, dtypes, operators());
   for (auto& [name, slot] : slots_) slot.wants_float32 = narrowed[slot.id];
+  for (const auto& [id, tensor] : std::exchange(program_.stored, {})) {
+    Blob& constant = graph.values[id].constant;
+    if (!constant.empty() && narrowed[id] && tensor.dtype() == DType::Float64)
+      constant = constant.tensor().to(DType::Float32);
+  }
 }
 
 std::shared_ptr<const Variant> Model::make_variant(const std::vector<graph::ValueId>& replaced, bool optimize) const {

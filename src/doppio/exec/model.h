@@ -21,6 +21,8 @@ struct ModelOptions {
   bool strict = false;
   /// Without it the operators run one by one, as the net has them.
   bool optimize = true;
+  /// They replace the init net's, and are copied. Those that the net does not read are ignored.
+  std::optional<NamedTensors> weights;
 };
 
 /// A predict net with its weights. Any number of threads may run it at once.

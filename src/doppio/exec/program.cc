@@ -19,17 +19,19 @@ void require_self_contained(const NetDef& init, const NetDef& predict) {
        swapped ? text("; the nets look swapped, since {} starts by filling blobs", label_of(predict)) : "");
 }
 
-std::vector<std::string> outputs_of(const NetDef& net) {
+std::vector<std::string> filled_names(const NetDef& net, const std::optional<NamedTensors>& weights) {
   std::vector<std::string> names;
+  for (const auto& [name, tensor] : weights.value_or(NamedTensors())) names.push_back(name);
   for (const OperatorDef& op : net.operators) names.insert(names.end(), op.outputs.begin(), op.outputs.end());
   return names;
 }
 
 }  // namespace
 
-Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs)
+Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs,
+                 const std::optional<NamedTensors>& weights)
     : init(std::move(init_net)),
-      graph(std::make_shared<const NetDef>(std::move(predict)), operators(), outputs_of(init)) {
+      graph(std::make_shared<const NetDef>(std::move(predict)), operators(), filled_names(init, weights)) {
   const NetDef& net = *graph.net;
   require_self_contained(init, net);
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
@@ -45,7 +47,10 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
     return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect()
                                                                     : op.outputs.empty()));
   });
-  inputs = find_inputs(graph, init, operators());
+  if (weights) stored = match_weights(graph, init, *weights);
+  std::set<graph::ValueId> stored_ids;
+  for (const auto& [id, tensor] : stored) stored_ids.insert(id);
+  inputs = find_inputs(graph, init, stored_ids, operators());
 }
 
 graph::Unsupported Program::unsupported() const {

@@ -32,14 +32,14 @@ Contents contents_of(const OperatorDef& fill) {
 
 class InputSearch {
  public:
-  InputSearch(const Graph& graph, const NetDef& init)
-      : graph_(graph), varies_(graph.values.size()), roots_(graph.values.size()) {
+  InputSearch(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored)
+      : graph_(graph), stored_(stored), varies_(graph.values.size()), roots_(graph.values.size()) {
     for (const OperatorDef& op : init.operators) {
       for (const std::string& name : op.outputs) fills_[name] = &op;
     }
     for (const ValueId id : graph.free_values()) {
       roots_[id] = {id};
-      if (!fills_.contains(graph.values[id].name)) add(id);
+      if (!fills_.contains(graph.values[id].name) && !stored.contains(id)) add(id);
     }
     // An exporter that leaves one input out does not store sample data for another.
     may_be_sample_data_ = inputs_.empty();
@@ -89,7 +89,8 @@ class InputSearch {
 
   Contents contents(ValueId root) const {
     const auto fill = fills_.find(graph_.values[root].name);
-    return fill == fills_.end() ? Contents::Blank : contents_of(*fill->second);
+    if (fill != fills_.end()) return contents_of(*fill->second);
+    return stored_.contains(root) ? Contents::Varied : Contents::Blank;
   }
 
   void add(ValueId id) {
@@ -107,6 +108,7 @@ class InputSearch {
   }
 
   const Graph& graph_;
+  const std::set<ValueId>& stored_;
   std::map<std::string_view, const OperatorDef*> fills_;
   std::vector<bool> varies_;
   std::vector<Roots> roots_;
@@ -116,8 +118,9 @@ class InputSearch {
 
 }  // namespace
 
-std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const Registry& registry) {
-  InputSearch search(graph, init);
+std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored,
+                                 const Registry& registry) {
+  InputSearch search(graph, init, stored);
   for (const Node& node : graph.nodes) {
     const std::string& type = node.op->type;
     const auto documented = registry.has(type) ? registry.sample(type) : nullptr;
