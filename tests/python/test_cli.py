@@ -1,6 +1,7 @@
 """The doppio command."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -84,6 +85,21 @@ def test_bench(doppio, tmp_path, given, device):
     assert "FusedConv x 1" in result.stdout, result.stderr
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {event["name"]: event.get("dur") for event in events}["0 FusedConv"] > 0
+
+
+@pytest.mark.usefixtures("doppio")
+def test_progress_on_a_terminal_is_erased_before_the_results(tmp_path):
+    screen, terminal = os.openpty()
+    command = [PROGRAM, "bench", *RUN[1:], "--input", "inputs.npz", "--seconds", "0.6"]
+    subprocess.run(command, cwd=tmp_path, stdout=terminal, stderr=terminal, check=True)
+    os.write(terminal, b"the end")
+    shown = b""
+    while not shown.endswith(b"the end"):
+        shown += os.read(screen, 4096)
+    os.close(terminal)
+    os.close(screen)
+    assert b"doppio: timing: " in shown
+    assert b" of 10\r\x1b[Krun " in shown
 
 
 def test_ops_and_devices(doppio):

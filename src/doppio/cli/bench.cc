@@ -59,7 +59,7 @@ NamedTensors inputs_for(const Model& model, const BenchOptions& options) {
   return inputs;
 }
 
-void print_latency(std::string_view label, double seconds, FunctionRef<void()> work) {
+std::vector<double> sample_times(double seconds, FunctionRef<void()> work) {
   constexpr size_t kLeastRuns = 5;
   constexpr int kSlices = 10;
   Progress progress("timing", kSlices);
@@ -69,6 +69,11 @@ void print_latency(std::string_view label, double seconds, FunctionRef<void()> w
     while (total < seconds * slice / kSlices || samples.size() < kLeastRuns)
       total += samples.emplace_back(seconds_of(work));
   }
+  return samples;
+}
+
+void print_latency(std::string_view label, double seconds, FunctionRef<void()> work) {
+  std::vector<double> samples = sample_times(seconds, work);
   fmt::print("{:<22}{:>10}   ({} to {} for 80% of {} runs)\n", label, duration(quantile(samples, 0.5)),
              duration(quantile(samples, 0.1)), duration(quantile(samples, 0.9)), samples.size());
 }
