@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
 
 namespace doppio {
@@ -28,12 +29,9 @@ std::set<std::string_view> untrained_weights(const graph::Graph& graph, const Ne
   }
   std::set<std::string_view> names;
   for (const graph::Node& node : graph.nodes) {
-    if (!operators().has(node.op->type)) continue;
-    const auto documented = operators().sample(node.op->type);
-    const Schema& schema = documented->schema();
-    for (size_t i = 0; i < node.inputs.size() && !schema.inputs().empty(); ++i) {
-      if (candidates.contains(node.inputs[i]) && schema.input_port(i).weight)
-        names.insert(graph.values[node.inputs[i]].name);
+    const std::vector<bool> is_weight = graph::weight_inputs(node, operators());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (candidates.contains(node.inputs[i]) && is_weight[i]) names.insert(graph.values[node.inputs[i]].name);
     }
   }
   return names;

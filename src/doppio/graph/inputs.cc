@@ -45,18 +45,15 @@ class InputSearch {
     may_be_sample_data_ = inputs_.empty();
   }
 
-  void visit(const Node& node, const Schema* schema) {
-    const auto is_weight = [&](size_t i) {
-      return schema != nullptr && !schema->inputs().empty() && schema->input_port(i).weight;
-    };
+  void visit(const Node& node, const std::vector<bool>& is_weight) {
     const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
     bool has_weights = false;
     Roots data;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      has_weights |= is_weight(i);
+      has_weights |= is_weight[i];
       // The factors of a bare product may come in either order.
       const bool swapped = node.inputs.size() == 2 && i == 1 && !data.empty() && contents(data[0]) == Contents::Varied;
-      if (is_weight(i) && !swapped) continue;
+      if (is_weight[i] && !swapped) continue;
       for (const ValueId root : roots_[node.inputs[i]]) {
         if (data.size() < kMaxRoots && !contains(data, root)) data.push_back(root);
       }
@@ -118,14 +115,19 @@ class InputSearch {
 
 }  // namespace
 
+std::vector<bool> weight_inputs(const Node& node, const Registry& registry) {
+  std::vector<bool> is_weight(node.inputs.size());
+  if (!registry.has(node.op->type)) return is_weight;
+  const auto documented = registry.sample(node.op->type);
+  const Schema& schema = documented->schema();
+  for (size_t i = 0; i < is_weight.size() && !schema.inputs().empty(); ++i) is_weight[i] = schema.input_port(i).weight;
+  return is_weight;
+}
+
 std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored,
                                  const Registry& registry) {
   InputSearch search(graph, init, stored);
-  for (const Node& node : graph.nodes) {
-    const std::string& type = node.op->type;
-    const auto documented = registry.has(type) ? registry.sample(type) : nullptr;
-    search.visit(node, documented ? &documented->schema() : nullptr);
-  }
+  for (const Node& node : graph.nodes) search.visit(node, weight_inputs(node, registry));
   return search.finish();
 }
 

@@ -5,6 +5,9 @@
 
 namespace doppio::graph {
 
+/// For each input, whether the operator takes a learned constant there. An unsupported one takes none.
+std::vector<bool> weight_inputs(const Node& node, const Registry& registry);
+
 /// The free values that the caller has to give: those that neither the init net nor `stored` has, and placeholders.
 ///
 /// Published nets list weights and inputs alike, and their init nets often fill the inputs too. A filled blob is an
