@@ -45,25 +45,35 @@ protobuf_generate_cpp(wire_source wire_header src/doppio/formats/caffe2.proto)
 
 doppio_library(doppio SHARED)
 add_library(doppio::doppio ALIAS doppio)
-doppio_add_layers(doppio dnn op formats ops graph exec)
+doppio_add_layers(doppio dnn op formats input video ops graph exec)
 target_sources(doppio PRIVATE ${wire_source})
 # SSSE3, AVX2 and AVX-512 are enough. Each further target would lengthen the build.
 target_compile_definitions(doppio PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
 target_include_directories(doppio SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(doppio PUBLIC doppio_tensor
-  PRIVATE DNNL::dnnl hwy::hwy protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::minizip)
+  PRIVATE DNNL::dnnl hwy::hwy protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::minizip PkgConfig::lmdb ${LEVELDB_LIBRARY})
+
+# Modules, which are loaded on first use.
+if(ffmpeg_FOUND)
+  doppio_module(doppio_ffmpeg video/ffmpeg)
+  target_link_libraries(doppio_ffmpeg PRIVATE PkgConfig::ffmpeg)
+endif()
+
+if(OPENCV_OPTFLOW_LIBRARY)
+  doppio_module(doppio_opencv video/opencv)
+  target_include_directories(doppio_opencv SYSTEM PRIVATE ${OPENCV_INCLUDE_DIR})
+  target_link_libraries(doppio_opencv PRIVATE ${OPENCV_OPTFLOW_LIBRARY} opencv_video opencv_core)
+endif()
 
 if(DOPPIO_CUDA)
-  doppio_library(doppio_cudnn MODULE)
-  file(GLOB module_sources CONFIGURE_DEPENDS src/doppio/dnn/cuda/*.cc src/doppio/dnn/cuda/*.cu)
-  target_sources(doppio_cudnn PRIVATE ${module_sources})
+  doppio_module(doppio_cudnn dnn/cuda)
   target_include_directories(doppio_cudnn SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(doppio_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
   # The module's own kernels need compute capability 8.0. Older GPUs use only the libraries.
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^7[0-9]" "80" OUTPUT_VARIABLE module_architectures)
   list(REMOVE_DUPLICATES module_architectures)
   set_target_properties(doppio_cudnn PROPERTIES CUDA_ARCHITECTURES "${module_architectures}")
-  target_link_libraries(doppio_cudnn PRIVATE doppio ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
+  target_link_libraries(doppio_cudnn PRIVATE ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/doppio/cli/*.cc)

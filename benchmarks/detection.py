@@ -13,7 +13,7 @@ import doppio as dp
 from caffe2_peer import Caffe2
 from operator_cases import Case
 from saved_net import SavedNet
-from timing import Work, geometric_mean, race, report
+from timing import completed, Work, geometric_mean, race, report
 
 RNG = np.random.default_rng()
 IMAGE = np.array([[800, 1216, 1]], np.float32)
@@ -138,14 +138,6 @@ def against_caffe2(folders: list[Path], python: str) -> None:
         print(f"detectors: {geometric_mean(ratios):.2f}x")
 
 
-def synchronized(contestants: dict[str, Work]) -> dict[str, Work]:
-    def complete(work: Work) -> None:
-        work()
-        dp.synchronize()
-
-    return {name: partial(complete, work) for name, work in contestants.items()}
-
-
 def operators_against_torchvision() -> None:
     import torch
     from torchvision import ops
@@ -160,7 +152,7 @@ def operators_against_torchvision() -> None:
         return ops.roi_align(maps, rows, 7, 0.25, 2, aligned=True)
 
     def compare(label: str, case: Case, ours: list[Any], peer: Work) -> None:
-        report(label, race(synchronized({"doppio": call(case, dp.to(ours, "cuda")), "torchvision": peer})))
+        report(label, race(completed({"doppio": call(case, dp.to(ours, "cuda")), "torchvision": peer}, dp.synchronize)))
 
     limit, _, nms, pool = list(cases().values())[:4]
     by_class, (scores, both), aligning = (
@@ -194,7 +186,7 @@ def mask_rcnn_against_torchvision(net: SavedNet) -> None:
     image = [torch.rand(3, 800, 1216, device="cuda")]
     with torch.inference_mode():
         counts = model.run(inputs)["score_nms"].shape[0], len(peer(image)[0]["scores"])
-        times = race(synchronized({"doppio": partial(model.run, inputs), "torchvision": partial(peer, image)}), 0.6)
+        times = race(completed({"doppio": partial(model.run, inputs), "torchvision": partial(peer, image)}, dp.synchronize), 0.6)
     report(f"Mask R-CNN, tf32, {counts[0]} and {counts[1]} detections", times)
 
 

@@ -15,7 +15,7 @@ import doppio as dp
 from caffe2_peer import Caffe2
 from operator_cases import Case, cases
 from operator_peers import spellings
-from timing import Work, duration, geometric_mean, race
+from timing import completed, Work, duration, geometric_mean, race
 
 SECTOR = 32
 
@@ -57,11 +57,8 @@ def measure(case: Case, device: str, compiled: bool, caffe2: Work | None) -> tup
     if caffe2:
         works["caffe2"] = caffe2
 
-    def completed(work: Work) -> Work:
-        return lambda: (work(), torch.cuda.synchronize())
-
     best: dict[str, float] = defaultdict(lambda: float("inf"))
-    times = race(works if device == "cpu" else {name: completed(work) for name, work in works.items()}, seconds=0.02)
+    times = race(works if device == "cpu" else completed(works, torch.cuda.synchronize), seconds=0.02)
     for name, seconds in times.items():
         library = "eager" if device == "cuda" and name[-1].isdigit() else name.split()[0]
         best[library] = min(best[library], seconds)

@@ -38,6 +38,15 @@ def race(contestants: Mapping[str, Work], seconds: float = 0.15, rounds: int = 2
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
+def completed(contestants: Mapping[str, Work], finish: Work) -> dict[str, Work]:
+    """Each followed by a wait for the device."""
+
+    def then_finish(work: Work) -> Work:
+        return lambda: (work(), finish())
+
+    return {name: then_finish(work) for name, work in contestants.items()}
+
+
 def relative_error(got: object, want: object) -> float:
     ours, theirs = np.ravel(np.asarray(got)), np.ravel(np.asarray(want))
     return float(np.abs(ours - theirs).max() / np.abs(theirs).max())

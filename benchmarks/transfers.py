@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 import doppio as dp
-from timing import Work, race, report
+from timing import completed, Work, race, report
 
 KIB, MIB = 1 << 10, 1 << 20
 RNG = np.random.default_rng()
@@ -27,10 +27,7 @@ def random_array(shape: Any, dtype: Any = np.float32) -> Any:
 
 
 def compare(label: str, payload_bytes: int, **contestants: Work) -> None:
-    def completed(work: Work) -> Work:
-        return lambda: (work(), finish())
-
-    report(label, race({name: completed(work) for name, work in contestants.items()}), payload_bytes)
+    report(label, race(completed(contestants, finish)), payload_bytes)
 
 
 def size_name(size: int) -> str:

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).parents[1] / "src" / "doppio"
-LAYERS = ["base", "device", "kernels", "tensor", "dnn", "op", "formats", "ops", "graph", "exec"]
+LAYERS = ["base", "device", "kernels", "tensor", "dnn", "op", "formats", "input", "video", "ops", "graph", "exec"]
 FRONT_ENDS = ["python", "cli"]
 LIBRARY_HOMES = {
     r"google/protobuf/|.*\.pb\.h": "formats/",
     r"oneapi/|hwy/": "dnn/cpu/",
     r"cudnn|cublas": "dnn/cuda/",
     r"cub/": "kernels/cuda/scan.cu",
+    r"lmdb|leveldb/": "formats/db/",
+    r"libav|libsw": "video/ffmpeg/",
+    r"opencv": "video/opencv/",
     r"nanobind/": "python/",
 }
 

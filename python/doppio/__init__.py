@@ -1,6 +1,6 @@
 """A tensor runtime that moves arrays at the speed of the hardware, and runs Caffe2 models."""
 
-from doppio import ops
+from doppio import ops, video
 from doppio._core import (
     Error,
     Event,
@@ -61,5 +61,6 @@ __all__ = [
     "set_num_threads",
     "synchronize",
     "to",
+    "video",
     "zeros",
 ]

@@ -14,3 +14,5 @@
 #include "doppio/tensor/batch.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/dlpack.h"
+#include "doppio/exec/run_plan.h"
+#include "doppio/base/files.h"

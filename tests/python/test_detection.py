@@ -15,7 +15,7 @@ from builder import Builder, assert_near, plan_figures, steps
 from detection_examples import ANCHORS, IMAGES, boxes, near_the_map, turned
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
-from support import assert_close, assert_same, counting, device_option, floats, net, op, reseed, save_nets
+from support import Body, simulated_only, assert_close, assert_same, counting, device_option, floats, net, op, reseed, save_nets
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -283,6 +283,21 @@ def test_a_gpu_runs_a_whole_detector_before_it_reads_a_count(precision):
     assert len(set(re.findall(r"Trim\((\S+),", model.explain()))) == 1
     figures = plan_figures(model)
     assert figures["replayed"] >= figures["tasks"] - 10
+
+
+@simulated_only
+@pytest.mark.parametrize("in_if", [False, True])
+def test_a_detector_waits_for_the_gpu_at_most_twice(in_if):
+    b = detector()[0]
+    if in_if:
+        head = [op("RoIAlign", "data bbox_nms", "pooled"), op("Sigmoid", "pooled", "mask_fcn_probs")]
+        b.operators[-1:] = [op("IsEmpty", "bbox_nms", "none"), op("If", "none", "", then_net=Body(), else_net=Body(*head))]
+    model = b.load(OUTPUTS, device="cuda")
+    for _ in range(3):
+        before = dp._core.simulated_waits()
+        results = model.run(PICTURE)
+    assert dp._core.simulated_waits() - before == 1 + in_if
+    assert results["mask_fcn_probs"].shape[0] > 0
 
 
 def run_example(name, *arguments):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import doppio as dp
-from support import PROGRAM, assert_close, net, op, save_nets
+from support import PROGRAM, Body, assert_close, net, op, save_nets
 from test_model import IMAGE, INIT, PREDICT, WEIGHTS, expected
 
 UNTRAINED = net(
@@ -62,6 +62,17 @@ def test_device_scopes_are_optional(tmp_path, in_net, stored):
 def test_weights_that_do_not_fit(predict, weights, message):
     with pytest.raises(dp.Error, match=message):
         dp.load(predict, predict.with_name("init_net.pb"), weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("reader", "missing"),
+    [(op("If", "go", "", then_net=Body(op("FC", "h v c", "y"))), "c, v"), (op("Add", "h v", "y"), "v")],
+)
+def test_starting_values_are_found_wherever_they_are_read(tmp_path, reader, missing):
+    init = net(op("XavierFill", "", "v", shape=[2, 2]), op("ConstantFill", "", "c", shape=[2]))
+    files = save_nets(tmp_path, net(op("Mul", "x w", "h"), reader, outputs="y"), init)
+    with pytest.raises(dp.Error, match=f"lack {missing}, for which"):
+        dp.load(*files, weights={"w": np.float32([3])})
 
 
 @pytest.mark.parametrize("name", ["weights.npz", "weights.safetensors"])

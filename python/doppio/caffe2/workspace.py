@@ -1,12 +1,14 @@
 """The global workspace. Nets, operators and device options are serialized bytes, or protobuf messages."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from doppio import _core
 from doppio.caffe2._messages import serialized
 
-_workspace = _core.Workspace()
+_workspace = _core.Workspace("")
 
 
 def _name(name: object) -> str:
@@ -20,10 +22,11 @@ def _net_name(net: Any) -> str:
     return _core.net_name(serialized(net))
 
 
-def ResetWorkspace() -> bool:
-    """Drops all blobs and nets."""
+def ResetWorkspace(root_folder: str | os.PathLike[str] = "") -> bool:
+    """Drops all blobs and nets. Checkpoints with relative names then count from `root_folder`, which is made."""
     global _workspace
-    _workspace = _core.Workspace()
+    Path(root_folder).mkdir(parents=True, exist_ok=True)
+    _workspace = _core.Workspace(root_folder)
     return True
 
 
@@ -70,4 +73,9 @@ def CreateNet(net: object, overwrite: bool = False, input_blobs: Iterable[object
 
 def RunNet(name: object, num_iter: int = 1) -> bool:
     _workspace.run_net(_net_name(name), num_iter)
+    return True
+
+
+def RunPlan(plan: object) -> bool:
+    _workspace.run_plan(serialized(plan))
     return True

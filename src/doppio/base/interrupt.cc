@@ -1,24 +1,48 @@
 #include "doppio/base/interrupt.h"
 
-#include <atomic>
-#include <chrono>
+#include <utility>
+
+#include "doppio/base/finally.h"
 
 namespace doppio {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kInterval(50);
+
 std::atomic<void (*)()> interrupt_check = nullptr;
+thread_local const std::atomic<bool>* cancel_flag = nullptr;
 
 }  // namespace
 
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
+CancelScope::CancelScope(const std::atomic<bool>& flag) : outer_(std::exchange(cancel_flag, &flag)) {}
+
+CancelScope::~CancelScope() { cancel_flag = outer_; }
+
 void poll_interrupt() {
-  constexpr std::chrono::milliseconds kInterval(50);
-  thread_local std::chrono::steady_clock::time_point next;
+  if (cancel_flag != nullptr) {
+    if (*cancel_flag) throw Cancelled{};
+    return;
+  }
+  thread_local Clock::time_point next;
   const auto check = interrupt_check.load(std::memory_order_relaxed);
-  if (check == nullptr || std::chrono::steady_clock::now() < next) return;
-  next = std::chrono::steady_clock::now() + kInterval;
+  if (check == nullptr || Clock::now() < next) return;
+  next = Clock::now() + kInterval;
   check();
+}
+
+bool wait_interruptibly(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, FunctionRef<bool()> ready,
+                        Deadline deadline) {
+  while (!changed.wait_until(lock, std::min(deadline, Clock::now() + kInterval), ready)) {
+    if (Clock::now() >= deadline) return false;
+    lock.unlock();
+    const Finally again([&] { lock.lock(); });
+    poll_interrupt();
+  }
+  return true;
 }
 
 }  // namespace doppio

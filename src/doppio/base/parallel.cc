@@ -18,6 +18,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> chosen_threads = 0;
+thread_local int serial_scopes = 0;
 
 /// The CPUs' worth of time that the container allows, which the affinity mask does not show.
 int cpu_quota() {
@@ -51,7 +52,7 @@ int num_threads() {
   return chosen > 0 ? chosen : std::min(omp_get_max_threads(), default_limit());
 }
 
-int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
+int available_threads() { return omp_in_parallel() != 0 || serial_scopes > 0 ? 1 : num_threads(); }
 
 void set_num_threads(int count) {
   require(count >= 1 && count <= kMaxThreads, "the number of threads must be from 1 to {}, got {}", kMaxThreads, count);
@@ -76,6 +77,9 @@ void parallel_workers(int64_t limit, FunctionRef<void(int, int)> body) {
   }
   if (failure) std::rethrow_exception(failure);
 }
+
+SerialScope::SerialScope() { ++serial_scopes; }
+SerialScope::~SerialScope() { --serial_scopes; }
 
 ThreadLimitScope::ThreadLimitScope() : previous_(omp_get_max_threads()) { omp_set_num_threads(num_threads()); }
 ThreadLimitScope::~ThreadLimitScope() { omp_set_num_threads(previous_); }

@@ -29,6 +29,15 @@ void parallel_for(int64_t count, int64_t grain, const Body& body) {
   });
 }
 
+/// While it lives, this thread does all its work alone. It is for threads that already work side by side.
+class SerialScope {
+ public:
+  SerialScope();
+  ~SerialScope();
+  SerialScope(const SerialScope&) = delete;
+  SerialScope& operator=(const SerialScope&) = delete;
+};
+
 /// While it lives, OpenMP regions that other libraries open on this thread use num_threads().
 class ThreadLimitScope {
  public:

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+#include <optional>
 
 namespace doppio::cli {
 
@@ -20,6 +21,7 @@ struct InspectOptions : NetOptions {
 struct ModelCommandOptions : NetOptions {
   std::vector<std::string> inputs;
   std::string weights;
+  std::optional<std::string> files;
   std::string precision = "fp32";
   bool strict = false;
   bool plain = false;
@@ -36,6 +38,20 @@ struct BenchOptions : ModelCommandOptions {
   std::string trace;
 };
 
+struct ListDatabaseOptions {
+  std::string path;
+  int64_t limit = 20;
+};
+
+struct BuildDatabaseOptions {
+  std::string list;
+  std::string path;
+  std::string type = "lmdb";
+  bool embed = false;
+};
+
+int list_database(const ListDatabaseOptions& options);
+int build_database(const BuildDatabaseOptions& options);
 int run(const RunOptions& options);
 int bench(const BenchOptions& options);
 int inspect(const InspectOptions& options);

@@ -25,6 +25,7 @@ std::optional<std::vector<std::string>> chosen_outputs(const NetOptions& options
 std::unique_ptr<const Model> load_model(const ModelCommandOptions& options) {
   ModelOptions chosen{Device::parse(options.device), parse_precision(options.precision), chosen_outputs(options),
                       options.strict, !options.plain};
+  chosen.files = options.files;
   if (!options.weights.empty()) chosen.weights = load_tensors(options.weights);
   // NOLINTNEXTLINE(modernize-make-unique): a Model cannot move
   return std::unique_ptr<const Model>(new Model(load(options.net, options.init, chosen)));

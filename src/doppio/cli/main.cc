@@ -23,8 +23,10 @@ void add_model_options(CLI::App& command, ModelCommandOptions& options) {
   command.add_option("--input", options.inputs, "One array, or a file of named arrays; repeatable")
       ->type_name("NAME=FILE.npy | FILE.npz")
       ->allow_extra_args(false);
-  command.add_option("--weights", options.weights, "A .safetensors or .npz file, to replace the init net's weights")
+  command.add_option("--weights", options.weights, "A checkpoint, .safetensors or .npz, to replace the init net's weights")
       ->type_name("FILE");
+  command.add_option("--files", options.files, "The folder in which the nets may read and write files; by default none")
+      ->type_name("FOLDER");
   command.add_option("--precision", options.precision, "fp32, tf32, fp16 or bf16")->capture_default_str();
   command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
   command.add_flag("--no-optimize", options.plain, "Run the operators one by one, as the net has them");
@@ -70,6 +72,18 @@ int dispatch_command(int argc, char** argv) {
   CLI::App& ops_command = *app.add_subcommand("ops", "List the operators, or describe one");
   ops_command.add_option("NAME", name);
 
+  CLI::App& db_command = *app.add_subcommand("db", "List a database, or build one of videos")->require_subcommand(1);
+  ListDatabaseOptions list_options;
+  CLI::App& list_command = *db_command.add_subcommand("list", "Show the records of a minidb, LMDB or LevelDB");
+  list_command.add_option("DB", list_options.path)->required();
+  list_command.add_option("--limit", list_options.limit, "How many to show; 0 for all")->capture_default_str()->check(CLI::NonNegativeNumber);
+  BuildDatabaseOptions build_options;
+  CLI::App& build_command = *db_command.add_subcommand("build", "Make a database for VideoInput from a list of videos");
+  build_command.add_option("CSV", build_options.list, "Paths and labels; perhaps also start_frame and id")->required();
+  build_command.add_option("DB", build_options.path)->required();
+  build_command.add_option("--type", build_options.type, "minidb, lmdb or leveldb")->capture_default_str();
+  build_command.add_flag("--embed", build_options.embed, "Store the videos themselves, and not their paths");
+
   app.add_subcommand("devices", "Show the hardware, and measure its copy rates");
 
   std::vector<std::string> plugins;
@@ -81,6 +95,8 @@ int dispatch_command(int argc, char** argv) {
 
   CLI11_PARSE(app, argc, argv);
   for (const std::string& path : plugins) load_library(path);
+  if (list_command) return list_database(list_options);
+  if (build_command) return build_database(build_options);
   if (run_command) return run(options);
   if (bench_command) return bench(bench_options);
   if (inspect_command) return inspect(inspect_options);

@@ -1,21 +1,14 @@
-#include <dlfcn.h>
 
-#include "doppio/base/check.h"
+#include "doppio/base/module.h"
 #include "doppio/dnn/problems.h"
 
 namespace doppio::dnn {
 
 const GpuModule& gpu_module() {
-  static const GpuModule& module = []() -> const GpuModule& {
-    void* library = dlopen("libdoppio_cudnn.so", RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) {
-      fail(
-          "convolutions and matrix products on a GPU need cuDNN 9 and cuBLAS 13 on the library path "
-          "(the packages nvidia-cudnn-cu13 and nvidia-cublas have them): {}",
-          dlerror());
-    }
-    return *static_cast<const GpuModule*>(dlsym(library, "doppio_dnn_module"));
-  }();
+  static const auto& module = *static_cast<const GpuModule*>(
+      load_module("libdoppio_cudnn.so",
+                  "convolutions and matrix products on a GPU need cuDNN 9 and cuBLAS 13 on the library path "
+                  "(the packages nvidia-cudnn-cu13 and nvidia-cublas have them)"));
   return module;
 }
 

@@ -2,6 +2,7 @@
 
 #include "doppio/base/finally.h"
 #include "doppio/exec/step.h"
+#include "doppio/base/files.h"
 
 namespace doppio {
 
@@ -9,7 +10,7 @@ struct Callable::State {
   State(OperatorDef op, const CallOptions& options)
       : definition(std::move(op)),
         step(definition,
-             {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false}),
+             {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false, .surroundings = {std::make_shared<Files>(Files::anywhere())}}),
         blobs(definition.inputs.size() + step.output_count()) {
     const Schema& schema = step.op().schema();
     const std::vector<std::string> unread = schema.unread_arguments();
@@ -17,7 +18,7 @@ struct Callable::State {
     for (const Body* body : schema.bodies()) {
       require(body->scoping == Body::Nested, "it works on blobs by name, so it runs only in a net");
     }
-    step.prepare(nothing_outside);
+    if (!schema.bodies().empty()) step.prepare(nothing_outside);
     for (size_t i = 0; i < blobs.size(); ++i)
       (i < definition.inputs.size() ? binding.inputs : binding.outputs).push_back(&blobs[i]);
   }

@@ -10,6 +10,7 @@
 #include "doppio/formats/caffe2.h"
 #include "doppio/graph/dtypes.h"
 #include "doppio/ops/registry.h"
+#include "doppio/base/files.h"
 
 namespace doppio {
 namespace {
@@ -28,6 +29,7 @@ Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
     : program_(std::move(predict), std::move(init), options.outputs, options.weights),
       target_{options.device, options.precision},
       optimize_(options.optimize),
+ files_(std::make_shared<Files>(options.files ? Files::under(*options.files) : Files())),
       input_names_(program_.graph.names_of(program_.inputs)),
       output_names_(program_.graph.names_of(program_.graph.outputs)) {
   const graph::Graph& graph = program_.graph;
@@ -55,7 +57,7 @@ Model::~Model() = default;
 
 void Model::load_weights() {
   graph::Graph& graph = program_.graph;
-  Workspace workspace;
+  Workspace workspace(*files_);
   Net(std::exchange(program_.init, {}), workspace, Target()).run();
   malloc_trim(0);  // the init net's copy of the weights, which malloc would keep
 
@@ -87,7 +89,7 @@ void Model::load_weights() {
 std::shared_ptr<const Variant> Model::make_variant(const std::vector<graph::ValueId>& replaced, bool optimize) const {
   graph::Graph graph = program_.graph;
   for (const graph::ValueId id : replaced) graph.values[id].constant.clear();
-  return std::make_shared<Variant>(std::move(graph), target_, optimize);
+  return std::make_shared<Variant>(std::move(graph), target_, optimize, files_);
 }
 
 void Model::fail_naming(const NamedTensors& inputs) const {

@@ -23,6 +23,8 @@ struct ModelOptions {
   bool optimize = true;
   /// They replace the init net's, and are copied. Those that the net does not read are ignored.
   std::optional<NamedTensors> weights;
+  /// The folder in which the nets may read and write files. Without one they touch none.
+  std::optional<std::filesystem::path> files;
 };
 
 /// A predict net with its weights. Any number of threads may run it at once.
@@ -61,6 +63,7 @@ class Model {
   Program program_;  // its weights are constants of its graph
   Target target_;
   bool optimize_;
+  std::shared_ptr<const Files> files_;
   /// Whether running a call twice does no harm.
   bool repeatable_ = true;
   std::vector<std::string> input_names_;

@@ -3,6 +3,9 @@
 #include "doppio/graph/captures.h"
 #include "doppio/graph/support.h"
 #include "doppio/ops/registry.h"
+#include "doppio/base/finally.h"
+#include "doppio/base/interrupt.h"
+#include "doppio/op/blob_lock.h"
 
 namespace doppio {
 namespace {
@@ -24,13 +27,13 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(std::make_shared<const NetDef>(std::move(definition)), workspace,
-          Step::Placement{target.value_or(Target()), target.has_value()}) {}
+          Step::Placement{.target = target.value_or(Target()), .binding = target.has_value(), .surroundings = workspace.surroundings()}) {}
 
 Net::Net(OperatorDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(net_of(std::move(definition)), workspace, target) {}
 
 Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around)
-    : executor_(net, around) {
+    : executor_(net, around), lock_(around.surroundings.lock) {
   graph::Unsupported unsupported(operators());
   unsupported.check(*net);
   unsupported.raise(label_of(*net));
@@ -50,6 +53,21 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const S
                             &workspace)
                        .falls_back();
   }
+}
+
+void Net::run() {
+  constexpr std::chrono::milliseconds kPatience(50);
+  std::unique_lock turn(turn_, std::defer_lock);
+  const std::scoped_lock lock(*lock_);
+  require(runner_ != std::this_thread::get_id(), "a net cannot run itself");
+  if (!turn.try_lock()) {
+    lock_->lend_to_wait([&] {
+      while (!turn.try_lock_until(std::chrono::system_clock::now() + kPatience)) poll_interrupt();
+    });
+  }
+  runner_ = std::this_thread::get_id();
+  const Finally done([&] { runner_ = std::thread::id(); });
+  executor_.run();
 }
 
 }  // namespace doppio

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "doppio/exec/executor.h"
+#include <thread>
+#include <mutex>
 
 namespace doppio {
 
 /// A net built on a workspace. It writes every blob that it names, and keeps those blobs alive.
-class Net final : public Runner {
+class Net {
  public:
   /// Each operator runs where its device option says, unless `target` overrides them all.
   /// The blobs that the net reads must exist.
@@ -15,7 +17,10 @@ class Net final : public Runner {
   /// The body of an operator.
   Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around);
 
-  void run() override { executor_.run(); }
+  /// Threads take turns at one net.
+  void run();
+  /// For a caller that has the workspace's lock.
+  void run_as_body() { executor_.run(); }
   /// Whether some operator runs on the host although it was placed on a GPU.
   bool falls_back() const { return falls_back_; }
 
@@ -23,6 +28,9 @@ class Net final : public Runner {
   std::vector<std::shared_ptr<Blob>> blobs_;
   Executor executor_;
   bool falls_back_ = false;
+  std::shared_ptr<BlobLock> lock_;
+  std::timed_mutex turn_;
+  std::atomic<std::thread::id> runner_;
 };
 
 }  // namespace doppio

@@ -34,6 +34,10 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
       graph(std::make_shared<const NetDef>(std::move(predict)), operators(), filled_names(init, weights)) {
   const NetDef& net = *graph.net;
   require_self_contained(init, net);
+  for (size_t i = 0; i < init.operators.size(); ++i) {
+    require(init.operators[i].type != "Load" || !init.operators[i].outputs.empty(),
+            "{}: a model must know what its init net loads; name the outputs, or give the checkpoint as weights", label_of(init, i));
+  }
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
   for (const std::string& name : outputs ? *outputs : graph::default_outputs(graph, operators())) {
     const auto found = graph.final_values.find(name);
@@ -47,10 +51,11 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
     return !outputs && (has_bodies(op) || (operators().has(op.type) ? operators().sample(op.type)->schema().has_effect()
                                                                     : op.outputs.empty()));
   });
-  if (weights) stored = match_weights(graph, init, *weights);
+  if (weights) stored = match_weights(graph, *weights);
   std::set<graph::ValueId> stored_ids;
   for (const auto& [id, tensor] : stored) stored_ids.insert(id);
   inputs = find_inputs(graph, init, stored_ids, operators());
+  if (weights) require_trained(graph, init, stored, inputs);
 }
 
 graph::Unsupported Program::unsupported() const {

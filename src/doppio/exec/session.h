@@ -10,7 +10,7 @@ namespace doppio {
 class Session {
  public:
   /// Unless it is `planned`, every step runs by itself and allocates its outputs.
-  Session(const graph::Graph& graph, Target target, bool planned);
+  Session(const graph::Graph& graph, Target target, bool planned, std::shared_ptr<const Files> files = {});
 
   Blob& blob(graph::ValueId id) { return blobs_[id]; }
   /// For each node, whether it or an operator in its bodies runs on the host although the target is a GPU.

@@ -8,6 +8,8 @@
 #include "doppio/exec/net.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/copy.h"
+#include <thread>
+#include "doppio/op/blob_lock.h"
 
 namespace doppio {
 namespace {
@@ -24,7 +26,7 @@ Step::Step(const OperatorDef& definition, const Placement& placement)
       op_(operators().make(definition)),
       output_count_(op_->schema().check_arity()),
       target_(op_->schema().is_host_only() ? Target() : placement.target),
-      context_(placement.random_seed, placement.position) {
+      context_(placement.random_seed, placement.position, placement.surroundings) {
   require_device(placement.target.device);
   const Schema& schema = op_->schema();
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
@@ -32,6 +34,8 @@ Step::Step(const OperatorDef& definition, const Placement& placement)
     types_are_stable_ &= !schema.input_port(i).on_host;
   }
   acts_outside_ = schema.is_users() || schema.has_effect() || !schema.bodies().empty();
+  const auto reaches_blob = [](const Port& port) { return port.object || (port.view && port.in_place > 0); };
+  needs_lock_ = std::ranges::any_of(schema.inputs(), reaches_blob) || std::ranges::any_of(schema.outputs(), reaches_blob);
   has_views_ = std::ranges::any_of(schema.outputs(), &Port::view);
 }
 
@@ -42,9 +46,9 @@ void Step::prepare(Workspace& workspace) {
     Placement inherited = placement_;
     inherited.position = (placement_.position * 4 + ++bodies) * kScatter;
     if (!body.net) return;
-    auto net = std::make_unique<Net>(body.net, blobs, inherited);
+    const auto net = std::make_shared<Net>(body.net, blobs, inherited);
     body_falls_back_ |= net->falls_back();
-    body.runner = std::move(net);
+    body.run = [net] { net->run_as_body(); };
   };
   op_->prepare({*definition_, workspace, build});
 }
@@ -91,7 +95,8 @@ void Step::infer_types(const Target& target) {
 
 /// An input that the output may overwrite, because the step replaces it and nothing else can see it.
 const Tensor* Step::find_replaceable(const Binding& blobs, size_t index, FunctionRef<bool(const Tensor&)> suits) const {
-  for (size_t i = 0; i < std::min(op_->schema().output_port(index).in_place, inputs_.size()); ++i) {
+  const Port& port = op_->schema().output_port(index);
+  for (size_t i = port.in_place_from; i < std::min(port.in_place_from + port.in_place, inputs_.size()); ++i) {
     const Blob* blob = blobs.inputs[i];
     const Tensor& input = *inputs_[i];
     const bool replaced = blob == blobs.outputs[index] || contains(blobs.dying, blob);
@@ -103,13 +108,13 @@ const Tensor* Step::find_replaceable(const Binding& blobs, size_t index, Functio
   return nullptr;
 }
 
-Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
+Tensor Step::make_output(const Binding& blobs, size_t index, Device device, bool may_reuse) {
   const Schema& schema = op_->schema();
   const Port& port = schema.output_port(index);
   const View& layout = layouts_[index];
   if (port.on_host || layout.dtype() == DType::String) device = Device::cpu();
   // An operator that fails half way must not have spoilt what the blobs held: a fallback, or one of the user's.
-  if (port.in_place > 0 && !falls_back()) {
+  if (may_reuse && port.in_place > 0 && !falls_back()) {
     const auto suits = [&](const Tensor& input) {
       return port.view || (input.device() == device && input.same_type_as(layout));
     };
@@ -117,7 +122,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   }
   if (port.view || port.object) return {};
   const Blob* blob = blobs.outputs[index];
-  if (blob->holds_tensor() && !schema.is_users() && !contains(blobs.inputs, blob)) {
+  if (may_reuse && blob->holds_tensor() && !schema.is_users() && !contains(blobs.inputs, blob)) {
     const Tensor& last = blob->stored_tensor();
     if (last.is_sole_owner() && last.device() == device && last.same_type_as(layout)) return last;
   }
@@ -126,11 +131,18 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device) {
   return {view, std::move(storage)};
 }
 
-void Step::execute(const Binding& blobs) {
+/// Other threads may replace the input blobs meanwhile.
+void Step::run_without_lock() {
+  held_.reserve(inputs_.size());
+  for (const Tensor*& input : inputs_) input = &held_.emplace_back(*input);
+  placement_.surroundings.lock->lend_to_compute([&] { op_->run(context_, inputs_, outputs_); });
+}
+
+void Step::execute(const Binding& blobs, bool beside_others) {
   const Schema& schema = op_->schema();
   const Target target = gather_inputs(blobs);
   infer_types(target);
-  for (size_t i = 0; i < output_count_; ++i) outputs_.push_back(make_output(blobs, i, target.device));
+  for (size_t i = 0; i < output_count_; ++i) outputs_.push_back(make_output(blobs, i, target.device, !beside_others));
 
   StreamAccess access(target.device.is_cpu() ? Stream() : Stream::current(target.device));
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -143,7 +155,8 @@ void Step::execute(const Binding& blobs) {
     output.device() == target.device ? access.writes(output) : output.storage().begin(Access::Write, Stream());
   }
   context_.begin(target, access, blobs);
-  op_->run(context_, inputs_, outputs_);
+  const bool may_use_workspace = schema.is_users() && placement_.surroundings.lock && !needs_lock_;
+  beside_others || may_use_workspace ? run_without_lock() : op_->run(context_, inputs_, outputs_);
   if (target.device.is_gpu()) {
     access.finish();
   } else if (may_have_fault()) {
@@ -194,10 +207,13 @@ bool Step::is_repeatable(const Binding& blobs) const {
 void Step::release() {
   context_.end();
   moved_.clear();
+  held_.clear();
   outputs_.clear();
 }
 
 void Step::run(const Binding& blobs) {
+  const bool wanted = placement_.surroundings.lock && placement_.surroundings.lock->is_wanted();
+  if (wanted && needs_lock_) context_.wait([] { std::this_thread::yield(); });
   std::shared_ptr<std::mutex> mutex;  // outlives the lock even if the step clears its blob
   std::unique_lock<std::mutex> lock;
   if (mutex_input_) {
@@ -205,10 +221,10 @@ void Step::run(const Binding& blobs) {
     lock = std::unique_lock(*mutex);
   }
   try {
-    if (repeatable_ && try_repeat(blobs)) return context_.end();
+    if (repeatable_ && !wanted && try_repeat(blobs)) return context_.end();
     repeatable_ = false;
-    execute(blobs);
-    repeatable_ = is_repeatable(blobs);
+    execute(blobs, wanted && !needs_lock_);
+    repeatable_ = !wanted && is_repeatable(blobs);
   } catch (...) {
     release();
     rethrow_with(describe_inputs(blobs));

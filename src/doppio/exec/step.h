@@ -17,6 +17,7 @@ class Step {
     uint32_t position = 0;
     /// Whether inputs that are not weights are likely to come again, so that their moved copies are worth keeping.
     bool inputs_recur = true;
+    Surroundings surroundings;
   };
 
   /// The definition must outlive the step.
@@ -51,9 +52,10 @@ class Step {
  private:
   Target gather_inputs(const Binding& blobs);
   void infer_types(const Target& target);
-  Tensor make_output(const Binding& blobs, size_t index, Device device);
+  Tensor make_output(const Binding& blobs, size_t index, Device device, bool may_reuse);
   const Tensor* find_replaceable(const Binding& blobs, size_t index, FunctionRef<bool(const Tensor&)> suits) const;
-  void execute(const Binding& blobs);
+  void execute(const Binding& blobs, bool beside_others);
+  void run_without_lock();
   bool is_repeatable(const Binding& blobs) const;
   bool try_repeat(const Binding& blobs);
   void release();
@@ -69,6 +71,8 @@ class Step {
   bool repeatable_ = false;
   bool has_views_ = false;
   bool acts_outside_ = false;
+  /// Whether `run` reaches blobs, or changes what they hold.
+  bool needs_lock_ = false;
   /// Whether the output types follow from the input types alone.
   bool types_are_stable_ = true;
   Context context_;
@@ -80,6 +84,7 @@ class Step {
   // Kept between runs only for their capacity.
   std::vector<const Tensor*> inputs_;
   std::vector<Tensor> moved_;
+  std::vector<Tensor> held_;
   std::vector<Tensor> outputs_;
 };
 

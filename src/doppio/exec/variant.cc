@@ -10,8 +10,8 @@
 
 namespace doppio {
 
-Variant::Variant(graph::Graph graph, Target target, bool optimize)
-    : graph_(std::move(graph)), target_(target), optimized_(optimize) {
+Variant::Variant(graph::Graph graph, Target target, bool optimize, std::shared_ptr<const Files> files)
+    : graph_(std::move(graph)), target_(target), optimized_(optimize), files_(std::move(files)) {
   const auto on_host = [](const OperatorDef& op, std::vector<Blob> inputs) { return evaluate(op, std::move(inputs)); };
   optimize ? graph::optimize(graph_, target, on_host) : graph::place_constants(graph_, target.device);
   batchwise_ = optimize && graph::is_batchwise(graph_);
@@ -34,7 +34,7 @@ void Variant::with_session(FunctionRef<void(Session&)> use) const {
     session = std::move(idle_sessions_.back());
     idle_sessions_.pop_back();
   }
-  if (session == nullptr) session = std::make_unique<Session>(graph_, target_, optimized_);
+  if (session == nullptr) session = std::make_unique<Session>(graph_, target_, optimized_, files_);
   const auto give_back = [&] {
     const std::scoped_lock lock(mutex_);
     idle_sessions_.push_back(std::move(session));

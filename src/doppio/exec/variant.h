@@ -15,7 +15,7 @@ class Variant {
   };
 
   /// The values that calls do not give must be constants.
-  Variant(graph::Graph graph, Target target, bool optimize);
+  Variant(graph::Graph graph, Target target, bool optimize, std::shared_ptr<const Files> files);
 
   const graph::Graph& graph() const { return graph_; }
   int64_t weight_bytes() const { return weight_bytes_; }
@@ -39,6 +39,7 @@ class Variant {
   graph::Graph graph_;
   Target target_;
   bool optimized_;
+  std::shared_ptr<const Files> files_;
   bool batchwise_;
   int64_t weight_bytes_ = 0;
   std::vector<size_t> reads_;

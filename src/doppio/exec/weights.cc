@@ -4,6 +4,7 @@
 
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
+#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {
@@ -16,30 +17,22 @@ std::string without_device_scope(const std::string& name) {
   return name.starts_with(kScope) && end != std::string::npos && name[end] == '/' ? name.substr(end + 1) : name;
 }
 
-std::set<std::string_view> untrained_weights(const graph::Graph& graph, const NetDef& init,
-                                             const StoredWeights& found) {
-  std::set<std::string_view> initialised;
-  for (const OperatorDef& op : init.operators) {
-    if (op.type.ends_with("Fill") && !op.type.starts_with("GivenTensor"))
-      initialised.insert(op.outputs.begin(), op.outputs.end());
+/// Adds the blobs that the operator, or one in its bodies, takes as learned constants.
+void add_weight_names(const OperatorDef& op, std::set<std::string_view>& names) {
+  const std::vector<bool> is_weight = graph::weight_inputs(op, operators());
+  for (size_t i = 0; i < is_weight.size(); ++i) {
+    if (is_weight[i]) names.insert(op.inputs[i]);
   }
-  std::set<graph::ValueId> candidates;
-  for (const graph::ValueId id : graph.free_values()) {
-    if (!found.contains(id) && initialised.contains(graph.values[id].name)) candidates.insert(id);
-  }
-  std::set<std::string_view> names;
-  for (const graph::Node& node : graph.nodes) {
-    const std::vector<bool> is_weight = graph::weight_inputs(node, operators());
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (candidates.contains(node.inputs[i]) && is_weight[i]) names.insert(graph.values[node.inputs[i]].name);
+  for (const auto& [name, argument] : op.arguments) {
+    if (const auto* body = std::get_if<std::shared_ptr<const NetDef>>(&argument)) {
+      for (const OperatorDef& inner : (*body)->operators) add_weight_names(inner, names);
     }
   }
-  return names;
 }
 
 }  // namespace
 
-StoredWeights match_weights(const graph::Graph& graph, const NetDef& init, const NamedTensors& stored) {
+StoredWeights match_weights(const graph::Graph& graph, const NamedTensors& stored) {
   const std::string net = label_of(*graph.net);
   std::map<std::string, Tensor> by_name;
   for (const auto& [name, tensor] : stored)
@@ -54,10 +47,27 @@ StoredWeights match_weights(const graph::Graph& graph, const NetDef& init, const
   }
   require(!found.empty(), "{}: none of the {} given weights is among the blobs that it reads: {}", net, stored.size(),
           joined(graph.names_of(graph.free_values()), kListed));
-  const std::set<std::string_view> untrained = untrained_weights(graph, init, found);
-  require(untrained.empty(), "{}: the given weights lack {}, for which the init net has only starting values", net,
-          joined(untrained, kListed));
   return found;
+}
+
+void require_trained(const graph::Graph& graph, const NetDef& init, const StoredWeights& stored,
+                     const std::vector<graph::ValueId>& inputs) {
+  std::set<std::string_view> weights;
+  for (const graph::Node& node : graph.nodes) add_weight_names(*node.op, weights);
+  std::set<std::string_view> starting_values;
+  for (const OperatorDef& op : init.operators) {
+    if (!operators().has(op.type) || op.outputs.empty()) continue;
+    // A constant may also be a setting, such as a loop's limit.
+    if (op.type == "ConstantFill" ? weights.contains(op.outputs[0]) : operators().sample(op.type)->schema().is_random())
+      starting_values.insert(op.outputs[0]);
+  }
+  std::set<std::string_view> untrained;
+  for (const graph::ValueId id : graph.free_values()) {
+    const std::string& name = graph.values[id].name;
+    if (starting_values.contains(name) && !stored.contains(id) && !contains(inputs, id)) untrained.insert(name);
+  }
+  require(untrained.empty(), "{}: the given weights lack {}, for which the init net has only starting values",
+          label_of(*graph.net), joined(untrained, kListed));
 }
 
 }  // namespace doppio

@@ -9,7 +9,11 @@ namespace doppio {
 using StoredWeights = std::map<graph::ValueId, Tensor>;
 
 /// Finds the graph's free values among `stored`, by their names with or without a device scope such as "gpu_0/".
-/// It is an error if there is none, or if a weight would be left as the init net initialises it for training.
-StoredWeights match_weights(const graph::Graph& graph, const NetDef& init, const NamedTensors& stored);
+/// It is an error if there is none.
+StoredWeights match_weights(const graph::Graph& graph, const NamedTensors& stored);
+
+/// Fails if a weight would be left as the init net initialises it for training.
+void require_trained(const graph::Graph& graph, const NetDef& init, const StoredWeights& stored,
+                     const std::vector<graph::ValueId>& inputs);
 
 }  // namespace doppio

@@ -1,15 +1,12 @@
 #include "doppio/formats/caffe2.h"
 
-#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
-#include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
 #include <cctype>
 #include <climits>
 
-#include "caffe2.pb.h"
 #include "doppio/base/check.h"
 #include "doppio/base/finally.h"
 #include "doppio/base/integers.h"
@@ -17,17 +14,10 @@
 #include "doppio/base/progress.h"
 #include "doppio/device/cpu/host.h"
 #include "doppio/formats/file.h"
+#include "doppio/formats/wire.h"
 
 namespace doppio::formats {
 namespace {
-
-namespace wire = doppio_wire;
-
-/// Other backends computed the same values, so a net saved for one runs on its nearest kin.
-DeviceType device_type_from(int number) {
-  require(wire::DeviceTypeProto_IsValid(number), "device type {} is unknown", number);
-  return number == wire::PROTO_CUDA || number == wire::PROTO_HIP ? DeviceType::CUDA : DeviceType::CPU;
-}
 
 DeviceOption from_wire(const wire::DeviceOption& message) {
   DeviceOption option;
@@ -83,6 +73,27 @@ NetDef from_wire(const wire::NetDef& message) {
   return net;
 }
 
+StepDef from_wire(const wire::ExecutionStep& message) {
+  constexpr int64_t kMillisecondsPerSecond = 1000;
+  const std::string& name = message.name();
+  const bool stops = message.has_should_stop_blob();
+  require(!message.has_criteria_network(), "step \"{}\" has a criteria_network; use should_stop_blob", name);
+  require(!stops || !message.has_num_iter(), "step \"{}\" has both num_iter and should_stop_blob", name);
+  require(!message.has_report_net() || message.has_report_interval(), "step \"{}\" lacks its report_interval", name);
+  StepDef step{.name = name,
+               .nets = to_vector(message.network()),
+               .iterations = stops && !message.only_once() ? INT64_MAX : message.num_iter(),
+               .stop_blob = message.should_stop_blob(),
+               .concurrent = message.concurrent_substeps() || message.num_concurrent_instances() > 1,
+               .instances = std::max(message.num_concurrent_instances(), 1),
+               .own_workspace = message.create_workspace()};
+  if (message.has_run_every_ms()) step.every_ms = message.run_every_ms();
+  for (const wire::ExecutionStep& substep : message.substep()) step.substeps.push_back(from_wire(substep));
+  if (message.has_report_net())
+    step.substeps.push_back({.nets = {message.report_net()}, .every_ms = kMillisecondsPerSecond * message.report_interval()});
+  return step;
+}
+
 void to_wire(const DeviceOption& option, wire::DeviceOption& message) {
   if (option.type) message.set_device_type(option.type == DeviceType::CUDA ? wire::PROTO_CUDA : wire::PROTO_CPU);
   if (option.index) message.set_device_id(*option.index);
@@ -130,35 +141,11 @@ void to_wire(const NetDef& net, wire::NetDef& message) {
   to_wire(net.device_option, *message.mutable_device_option());
 }
 
-void require_parsed(bool parsed, std::string_view what) {
-  require(parsed, "it is truncated, or not a serialized Caffe2 {}", what);
-}
-
-template <class Message>
-Message parse_binary(std::string_view bytes, std::string_view what) {
-  Message message;
-  require_parsed(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), what);
-  return message;
-}
-
 /// A serialized net as its operators, and a message with its other fields.
 std::pair<std::vector<std::string_view>, wire::NetDef> split_net(std::string_view bytes) {
-  using Format = google::protobuf::internal::WireFormatLite;
-  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                               static_cast<int>(bytes.size()));
-  std::vector<std::string_view> operators;
-  std::string rest;
-  for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
-    const uint32_t tag = input.ReadTag();
-    int size = 0;
-    if (tag == Format::MakeTag(wire::NetDef::kOpFieldNumber, Format::WIRETYPE_LENGTH_DELIMITED)) {
-      require_parsed(input.ReadVarintSizeAsInt(&size) && input.Skip(size), "net");
-      operators.push_back(bytes.substr(input.CurrentPosition() - size, size));
-    } else {
-      require_parsed(Format::SkipField(&input, tag), "net");
-      rest += bytes.substr(start, input.CurrentPosition() - start);
-    }
-  }
+  auto [found, rest] = split_fields(bytes, {wire::NetDef::kOpFieldNumber}, "net");
+  std::vector<std::string_view> operators(found.size());
+  std::ranges::transform(found, operators.begin(), &Field::bytes);
   return {std::move(operators), parse_binary<wire::NetDef>(rest, "net")};
 }
 
@@ -251,6 +238,14 @@ NetDef parse_net(std::string_view bytes) {
 OperatorDef parse_operator(std::string_view bytes) {
   auto message = parse_binary<wire::OperatorDef>(bytes, "operator");
   return from_wire(message);
+}
+
+PlanDef parse_plan(std::string_view bytes) {
+  const auto message = parse_binary<wire::PlanDef>(bytes, "plan");
+  PlanDef plan{message.name()};
+  for (const wire::NetDef& net : message.network()) plan.nets.push_back(from_wire(net));
+  for (const wire::ExecutionStep& step : message.execution_step()) plan.steps.push_back(from_wire(step));
+  return plan;
 }
 
 DeviceOption parse_device_option(std::string_view bytes) {

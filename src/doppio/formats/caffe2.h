@@ -5,6 +5,7 @@
 
 #include "doppio/base/dtype.h"
 #include "doppio/op/definition.h"
+#include "doppio/op/plan_definition.h"
 
 namespace doppio::formats {
 
@@ -14,6 +15,7 @@ NetDef read_net(const std::filesystem::path& path);
 /// These take serialized messages.
 NetDef parse_net(std::string_view bytes);
 OperatorDef parse_operator(std::string_view bytes);
+PlanDef parse_plan(std::string_view bytes);
 DeviceOption parse_device_option(std::string_view bytes);
 std::string serialize(const NetDef& net);
 

@@ -8,15 +8,23 @@
 #include <system_error>
 
 #include "doppio/base/check.h"
+#include "doppio/base/finally.h"
 
 namespace doppio::formats {
-namespace {
 
 void check_system(bool succeeded, std::string_view action) {
   if (!succeeded) fail("cannot {}: {}", action, std::system_category().message(errno));
 }
 
-}  // namespace
+std::filesystem::path temporary_beside(const std::filesystem::path& destination) {
+  return destination.parent_path() / text(".doppio-{:08x}.part", std::random_device()());
+}
+
+void flush_to_disk(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const Finally closing([&] { close(descriptor); });
+  check_system(descriptor >= 0 && (fsync(descriptor) == 0 || errno == EINVAL), "write it");
+}
 
 InputFile::InputFile(const std::filesystem::path& path)
     : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -27,6 +35,7 @@ InputFile::InputFile(const std::filesystem::path& path)
     fail("it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   }
   size_ = status.st_size;
+  identity_ = text("{} {} {} {} {}", status.st_dev, status.st_ino, size_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -49,8 +58,8 @@ std::string InputFile::read(int64_t offset, int64_t bytes) const {
 }
 
 OutputFile::OutputFile(const std::filesystem::path& destination)
-    : destination_(std::filesystem::weakly_canonical(destination)),
-      temporary_(destination_.parent_path() / text(".doppio-{:08x}.part", std::random_device()())) {
+    : destination_(std::filesystem::weakly_canonical(std::filesystem::absolute(destination))),
+      temporary_(temporary_beside(destination_)) {
   struct stat existing{};
   const bool replaces = stat(destination_.c_str(), &existing) == 0;
   require(!replaces || S_ISREG(existing.st_mode), "it exists, and is not a regular file");
@@ -72,9 +81,12 @@ void OutputFile::write(const void* data, int64_t bytes) const {
   }
 }
 
+void OutputFile::start_flushing() const { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 void OutputFile::commit() {
   check_system(fsync(descriptor_) == 0 && rename(temporary_.c_str(), destination_.c_str()) == 0, "write it");
   temporary_.clear();
+  flush_to_disk(destination_.parent_path());
 }
 
 }  // namespace doppio::formats

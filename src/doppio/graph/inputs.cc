@@ -30,6 +30,14 @@ Contents contents_of(const OperatorDef& fill) {
   return std::visit(classify, given->second);
 }
 
+/// Whether it brings data into the net, as from a database or a queue.
+bool is_source(const OperatorDef& op, const Registry& registry) {
+  if (!registry.has(op.type)) return false;
+  const auto documented = registry.sample(op.type);
+  const Schema& schema = documented->schema();
+  return schema.has_effect() && !schema.inputs().empty() && schema.inputs()[0].object && !schema.inputs()[0].locks;
+}
+
 class InputSearch {
  public:
   InputSearch(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored)
@@ -45,7 +53,8 @@ class InputSearch {
     may_be_sample_data_ = inputs_.empty();
   }
 
-  void visit(const Node& node, const std::vector<bool>& is_weight) {
+  void visit(const Node& node, std::vector<bool> is_weight, bool is_source) {
+ is_weight.resize(node.inputs.size());  // for what its bodies read
     const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
     bool has_weights = false;
     Roots data;
@@ -59,7 +68,7 @@ class InputSearch {
       }
     }
     if (has_weights && !varies()) choose_among(data);
-    const bool result_varies = varies();
+    const bool result_varies = is_source || varies();
     for (const ValueId id : node.outputs) {
       varies_[id] = result_varies;
       if (!result_varies) roots_[id] = data;
@@ -115,10 +124,10 @@ class InputSearch {
 
 }  // namespace
 
-std::vector<bool> weight_inputs(const Node& node, const Registry& registry) {
-  std::vector<bool> is_weight(node.inputs.size());
-  if (!registry.has(node.op->type)) return is_weight;
-  const auto documented = registry.sample(node.op->type);
+std::vector<bool> weight_inputs(const OperatorDef& op, const Registry& registry) {
+  std::vector<bool> is_weight(op.inputs.size());
+  if (!registry.has(op.type)) return is_weight;
+  const auto documented = registry.sample(op.type);
   const Schema& schema = documented->schema();
   for (size_t i = 0; i < is_weight.size() && !schema.inputs().empty(); ++i) is_weight[i] = schema.input_port(i).weight;
   return is_weight;
@@ -127,7 +136,7 @@ std::vector<bool> weight_inputs(const Node& node, const Registry& registry) {
 std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored,
                                  const Registry& registry) {
   InputSearch search(graph, init, stored);
-  for (const Node& node : graph.nodes) search.visit(node, weight_inputs(node, registry));
+  for (const Node& node : graph.nodes) search.visit(node, weight_inputs(*node.op, registry), is_source(*node.op, registry));
   return search.finish();
 }
 

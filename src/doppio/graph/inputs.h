@@ -6,7 +6,7 @@
 namespace doppio::graph {
 
 /// For each input, whether the operator takes a learned constant there. An unsupported one takes none.
-std::vector<bool> weight_inputs(const Node& node, const Registry& registry);
+std::vector<bool> weight_inputs(const OperatorDef& op, const Registry& registry);
 
 /// The free values that the caller has to give: those that neither the init net nor `stored` has, and placeholders.
 ///

@@ -3,6 +3,8 @@
 #include <new>
 #include <random>
 #include "doppio/device/scratch.h"
+#include "doppio/base/files.h"
+#include "doppio/op/blob_lock.h"
 
 namespace doppio {
 
@@ -21,6 +23,21 @@ Tensor Context::in_order(const Tensor& tensor, const Dims& order) {
   Tensor result = scratch(tensor.shape(), tensor.dtype(), order);
   copy(result, tensor);
   return result;
+}
+
+void Context::updated(Tensor& output, const Tensor& input) {
+  if (output.defined()) return;
+  output = writing(Tensor::empty(input.shape(), input.dtype(), input.device()));
+  copy(output, input);
+}
+
+const Files& Context::files() const {
+  static const Files kNone;
+  return surroundings_.files ? *surroundings_.files : kNone;
+}
+
+void Context::wait(FunctionRef<void()> blocking) const {
+  surroundings_.lock ? surroundings_.lock->lend_to_wait(blocking) : blocking();
 }
 
 kernels::Fault* Context::fault() {

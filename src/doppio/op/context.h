@@ -15,10 +15,19 @@ struct Target {
   Precision precision = Precision::FP32;
 };
 
+class BlobLock;
+class Files;
+
+/// What a net gives all its operators. Without files they may touch none, and without a lock they share no blobs.
+struct Surroundings {
+  std::shared_ptr<const Files> files;
+  std::shared_ptr<BlobLock> lock;
+};
+
 /// What an operator's `run` may use. It lasts as long as the operator.
 class Context {
  public:
-  Context(std::optional<uint32_t> random_seed, uint64_t position) : seed_(random_seed), position_(position) {}
+  Context(std::optional<uint32_t> random_seed, uint64_t position, Surroundings surroundings) : seed_(random_seed), position_(position), surroundings_(std::move(surroundings)) {}
 
   /// The current stream of the target's device. The inputs and outputs are ready for work on it.
   Stream stream() const { return access_->stream(); }
@@ -45,6 +54,13 @@ class Context {
   }
   /// The tensor if it is dense with its axes in `order`, and otherwise a copy that is.
   Tensor in_order(const Tensor& tensor, const Dims& order);
+  /// For an output that `updates` the input: makes it a copy, unless it is the input itself.
+  void updated(Tensor& output, const Tensor& input);
+
+  const Files& files() const;
+  /// Runs something that may block, and touches no blob. Other threads may use the workspace meanwhile.
+  void wait(FunctionRef<void()> blocking) const;
+
   /// The blobs of object ports, by the index of the input or output.
   Blob& input_blob(size_t index) const { return *blobs_->inputs[index]; }
   Blob& output_blob(size_t index) const { return *blobs_->outputs[index]; }
@@ -74,6 +90,7 @@ class Context {
   bool fault_used_ = false;
   std::optional<uint64_t> seed_;
   uint64_t position_;
+  Surroundings surroundings_;
   uint64_t series_ = 0;
 };
 

@@ -23,6 +23,7 @@ struct Port {
   bool view = false;
   bool part = false;
   size_t in_place = 0;
+  size_t in_place_from = 0;
   std::optional<int64_t> padded_axis;
 
   bool is_auxiliary() const { return least == 0 && most == 1; }
@@ -77,6 +78,9 @@ class Schema {
   /// The output may take the memory of one of the first `inputs` inputs. A view starts as that input if it may
   /// overwrite it, and is undefined otherwise.
   Schema& in_place(size_t inputs = 1) { return set(&Port::in_place, inputs); }
+
+  /// The output is that input with changes, made where it lies if nothing else can see it. See Context::updated.
+  Schema& updates(size_t input) { return view().in_place().set(&Port::in_place_from, input); }
 
   /// The dtypes that the inputs may share.
   Schema& takes(DTypeSet dtypes) {
@@ -139,6 +143,7 @@ class Schema {
   }
   /// 0 when the caller leaves it to the operator.
   size_t output_count() const { return documenting() ? 0 : definition_->outputs.size(); }
+  std::vector<std::string> output_names() const { return documenting() ? std::vector<std::string>() : definition_->outputs; }
   bool documenting() const { return definition_ == nullptr; }
 
   const std::vector<Port>& inputs() const { return inputs_; }
@@ -149,6 +154,7 @@ class Schema {
   DTypeSet shared_dtypes() const { return shared_dtypes_; }
   bool is_host_only() const { return host_only_ || (users_ && !any_device_); }
   bool is_users() const { return users_; }
+  bool is_random() const { return random_; }
   bool has_effect() const { return has_effect_; }
   /// Whether it makes tensors from tensors, the same ones every time, and does nothing else.
   bool is_pure() const;

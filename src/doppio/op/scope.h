@@ -9,12 +9,6 @@
 
 namespace doppio {
 
-class Runner {
- public:
-  virtual ~Runner() = default;
-  virtual void run() = 0;
-};
-
 /// A net that is an operator's attribute.
 struct Body {
   /// How it sees the blobs around the operator.
@@ -27,7 +21,7 @@ struct Body {
 
   Scoping scoping;
   std::shared_ptr<const NetDef> net;
-  std::unique_ptr<Runner> runner;
+  std::function<void()> run;
 };
 
 /// The argument of an operator's `prepare`, which is called once, before its first run.

@@ -3,8 +3,14 @@
 #include <set>
 
 #include "doppio/base/check.h"
+#include "doppio/base/files.h"
+#include "doppio/op/blob_lock.h"
 
 namespace doppio {
+
+Workspace::Workspace() : Workspace(Files::anywhere()) {}
+
+Workspace::Workspace(const Files& files) : surroundings_{std::make_shared<Files>(files), std::make_shared<BlobLock>()} {}
 
 std::shared_ptr<Blob> Workspace::find(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
@@ -36,7 +42,13 @@ std::vector<std::string> Workspace::names() const {
   return {names.begin(), names.end()};
 }
 
+void Workspace::set(std::string_view name, Tensor tensor) {
+  const std::scoped_lock lock(*surroundings_.lock);
+  create(name).set(std::move(tensor));
+}
+
 Tensor Workspace::tensor(std::string_view name) const {
+  const std::scoped_lock lock(*surroundings_.lock);
   const std::shared_ptr<Blob> blob = find(name);
   require(blob != nullptr, "the workspace has no blob \"{}\"", name);
   try {

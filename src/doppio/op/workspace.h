@@ -7,16 +7,19 @@
 #include <vector>
 
 #include "doppio/op/blob.h"
+#include "doppio/op/context.h"
 
 namespace doppio {
 
-/// Blobs by name. Threads may run nets on one workspace at once, if what one writes the others touch only under a
-/// mutex, as AtomicAppend does.
+/// Blobs by name. Threads may run nets on one workspace at once: each operator sees and publishes whole values.
+/// Whoever else touches a Blob meanwhile must hold the lock of its surroundings.
 class Workspace {
  public:
-  Workspace() = default;
+  /// Its nets may touch any file.
+  Workspace();
+  explicit Workspace(const Files& files);
   /// A nested workspace, which reads and writes the parent's blobs and keeps new ones to itself.
-  explicit Workspace(const Workspace* parent) : parent_(parent) {}
+  explicit Workspace(const Workspace* parent) : parent_(parent), surroundings_(parent->surroundings_) {}
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
@@ -33,12 +36,15 @@ class Workspace {
   std::vector<std::string> names() const;
 
   /// Shares the tensor. Nets never write into memory that the caller can still see.
-  void set(std::string_view name, Tensor tensor) { create(name).set(std::move(tensor)); }
+  void set(std::string_view name, Tensor tensor);
   /// Shares the blob's tensor. Later runs leave its values alone.
   Tensor tensor(std::string_view name) const;
 
+  const Surroundings& surroundings() const { return surroundings_; }
+
  private:
   const Workspace* parent_ = nullptr;
+  Surroundings surroundings_;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Blob>, std::less<>> blobs_;
 };

@@ -6,6 +6,10 @@ namespace doppio::ops {
 
 void register_affine(Registry& registry);
 void register_appends(Registry& registry);
+void register_checkpoints(Registry& registry);
+void register_databases(Registry& registry);
+void register_queues(Registry& registry);
+void register_video(Registry& registry);
 void register_checks(Registry& registry);
 void register_collectors(Registry& registry);
 void register_control(Registry& registry);

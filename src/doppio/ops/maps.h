@@ -58,17 +58,19 @@ void dispatch_lanes(std::span<const View> maps, const Body& body) {
   suit ? body.template operator()<kLanes>() : body.template operator()<1>();
 }
 
+/// Divides `index` by `size`, and returns the remainder.
+DOPPIO_HD inline int64_t take_digit(int64_t& index, int64_t size) {
+  // Most processors divide 32-bit numbers several times faster.
+  const int64_t rest = (index | size) >> 32 == 0 ? static_cast<uint32_t>(index) / static_cast<uint32_t>(size) : index / size;
+  return std::exchange(index, rest) - rest * size;
+}
+
 /// An item of a kernel that makes `Lanes` channels of one pixel of the result.
 struct MapItem {
   /// The items go through the memory of the result in order.
   template <class T>
   DOPPIO_HD MapItem(int64_t item, const Maps<T>& out, int64_t channels, int lanes) {
-    const auto take = [&](int64_t size) {
-      // Most processors divide 32-bit numbers several times faster.
-      const int64_t rest =
-          (item | size) >> 32 == 0 ? static_cast<uint32_t>(item) / static_cast<uint32_t>(size) : item / size;
-      return std::exchange(item, rest) - rest * size;
-    };
+    const auto take = [&](int64_t size) { return take_digit(item, size); };
     if (out.channel_stride == 1) channel = take(channels / lanes) * lanes;
     x = take(out.width);
     y = take(out.height);

@@ -10,7 +10,7 @@ Registry& operators() {
     auto* all = new Registry;
     for (const auto add : {register_affine,
                            register_appends,
-                           register_checks,
+                           register_checkpoints, register_databases, register_queues, register_video, register_checks,
                            register_collectors,
                            register_control,
                            register_conversion,

@@ -2,6 +2,7 @@
 #include "doppio/base/parallel.h"
 #include "doppio/python/capsules.h"
 #include "doppio/python/values.h"
+#include "doppio/device/sim/driver.h"
 
 namespace doppio::python {
 namespace {
@@ -101,6 +102,7 @@ void bind_devices(nb::module_& module) {
   module.def("gpu_count", gpu_count,
              "Counts the GPUs without starting CUDA, so a child forked afterwards can use them.");
   module.def("has_gpu", has_gpu);
+  module.def("simulated_waits", sim::waits);
   module.def("device_name", [](nb::handle device) { return to_string(device_from(device)); });
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets the CPU threads that one call may use.");

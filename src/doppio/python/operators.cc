@@ -6,6 +6,9 @@
 #include "doppio/python/arguments.h"
 #include "doppio/python/arrays.h"
 #include "doppio/python/values.h"
+#include "doppio/formats/db/reader.h"
+#include "doppio/video/record.h"
+#include <nanobind/stl/unique_ptr.h>
 
 namespace doppio::python {
 namespace {
@@ -80,6 +83,32 @@ nb::object to_python(Blob&& blob) {
   return blob.holds_tensor() ? nb::cast(blob.tensor(), nb::rv_policy::copy) : nb::cast(std::move(blob));
 }
 
+nb::object to_python(std::vector<Blob>&& outputs) {
+  if (outputs.size() <= 1) return outputs.empty() ? nb::none() : to_python(std::move(outputs[0]));
+  nb::list results;
+  for (Blob& output : outputs) results.append(to_python(std::move(output)));
+  return nb::tuple(results);
+}
+
+/// An operator with its inputs, which keeps its state from call to call.
+class BoundOperator {
+ public:
+  BoundOperator(std::unique_ptr<Callable> callable, std::vector<Blob> inputs)
+      : callable_(std::move(callable)), inputs_(std::move(inputs)) {}
+
+  nb::object run() {
+    return to_python(without_gil([&] {
+      const std::scoped_lock lock(mutex_);
+      return callable_->run(inputs_);
+    }));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<Callable> callable_;
+  std::vector<Blob> inputs_;
+};
+
 class OperatorFunction {
  public:
   explicit OperatorFunction(std::string type)
@@ -96,10 +125,12 @@ class OperatorFunction {
       last_ = std::move(callable);
       last_settings_ = std::move(request.settings);
     }
-    if (outputs.size() <= 1) return outputs.empty() ? nb::none() : to_python(std::move(outputs[0]));
-    nb::list results;
-    for (Blob& output : outputs) results.append(to_python(std::move(output)));
-    return nb::tuple(results);
+    return to_python(std::move(outputs));
+  }
+
+  std::unique_ptr<BoundOperator> bind(const nb::args& arrays, const nb::kwargs& keywords) const {
+    const Request request(type_, arrays, keywords);
+    return std::make_unique<BoundOperator>(request.build(type_), request.inputs);
   }
 
   nb::list infer(const nb::args& arrays, const nb::kwargs& keywords) const {
@@ -135,19 +166,34 @@ nb::tuple with_gradients(const nb::bytes& serialized, const nb::dict& seeds) {
   return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), gradients);
 }
 
+/// A reader that goes once through records of these videos.
+Blob video_reader(const std::vector<nb::bytes>& paths, const std::vector<std::vector<int32_t>>& labels,
+                  const std::vector<int64_t>& ids) {
+  std::vector<formats::Record> records;
+  records.reserve(paths.size());
+  for (size_t i = 0; i < paths.size(); ++i)
+    records.push_back({text("{}", ids.at(i)), video::encode_record(string_from(paths[i]), labels.at(i), {}, ids[i])});
+  Blob reader;
+  reader.emplace<formats::Reader>(std::move(records));
+  return reader;
+}
+
 }  // namespace
 
 void bind_operators(nb::module_& module) {
   nb::class_<Blob>(module, "Object", "What an operator makes that is not a tensor, such as a mutex.")
       .def("__repr__", [](const Blob& self) { return text("<doppio object {}>", self); });
+  nb::class_<BoundOperator>(module, "BoundOperator").def("__call__", &BoundOperator::run);
   nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr())
       .def(nb::init<std::string>())
       .def("__call__", &OperatorFunction::run)
+      .def("bind", &OperatorFunction::bind, "A function that runs it on these inputs, and keeps its state between calls.")
       .def("infer", &OperatorFunction::infer,
            "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
       .def("__repr__", [](const OperatorFunction& self) { return text("<doppio operator {}>", self.type()); });
   module.def("operator_names", [] { return operators().names(); });
   module.def("operator_reference", [](std::string_view name) { return reference_of(operators(), name); });
+  module.def("video_reader", video_reader);
   module.def("with_gradients", with_gradients);
   module.def("load_library", load_library, "path"_a, nb::call_guard<GilReleased>(),
              "Adds the operators of a C++ plug-in.");

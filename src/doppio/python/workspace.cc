@@ -7,15 +7,21 @@
 #include "doppio/python/arrays.h"
 #include "doppio/python/buffers.h"
 #include "doppio/python/values.h"
+#include "doppio/base/files.h"
+#include "doppio/base/interrupt.h"
+#include "doppio/exec/run_plan.h"
+#include "doppio/op/blob_lock.h"
 
 namespace doppio::python {
 namespace {
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-/// A workspace with its named nets, which Python's threads use one at a time.
+/// A workspace with its named nets.
 class SharedWorkspace {
  public:
+  explicit SharedWorkspace(const std::filesystem::path& root) : blobs_(Files::anywhere(root)) {}
+
   void feed(const std::string& name, nb::handle value, const nb::bytes& device_option) {
     if (nb::isinstance<nb::bytes>(value) || nb::isinstance<nb::str>(value)) {
       const std::string contents = string_from(value);
@@ -26,20 +32,18 @@ class SharedWorkspace {
     const Device device =
         given.dtype() == DType::String ? Device::cpu() : formats::parse_device_option(view_of(device_option)).device();
     Tensor copied = call.run([&] { return given.clone_to(device); });
-    locked([&] { blobs_.set(name, std::move(copied)); });
+    without_gil([&] { blobs_.set(name, std::move(copied)); });
   }
 
   nb::object fetch(const std::string& name) {
-    std::optional<std::string> contents;
-    Tensor copied;
-    locked([&] {
-      if (const auto blob = blobs_.find(name); blob && blob->holds<std::string>()) {
-        contents = blob->get<std::string>();
-      } else {
-        copied = (blob && blob->holds_tensor() ? blob->stored_tensor() : blobs_.tensor(name)).clone_to(Device::cpu());
-      }
+    const Blob found = locked([&] {
+      const std::shared_ptr<Blob> blob = blobs_.find(name);
+      require(blob != nullptr, "the workspace has no blob \"{}\"", name);
+      return *blob;
     });
-    return contents ? nb::bytes(contents->data(), contents->size()) : to_numpy(copied);
+    if (found.holds<std::string>()) return nb::bytes(found.get<std::string>().data(), found.get<std::string>().size());
+    require(found.holds_tensor(), "\"{}\": the blob holds {}, not a tensor", name, found);
+    return to_numpy(without_gil([&] { return found.stored_tensor().clone_to(Device::cpu()); }));
   }
 
   std::vector<std::string> names() {
@@ -53,10 +57,14 @@ class SharedWorkspace {
   }
 
   void run_net_once(const nb::bytes& net) {
-    locked([&, bytes = view_of(net)] { Net(formats::parse_net(bytes), blobs_).run(); });
+    without_gil([&, bytes = view_of(net)] { Net(formats::parse_net(bytes), blobs_).run(); });
   }
   void run_operator_once(const nb::bytes& op) {
-    locked([&, bytes = view_of(op)] { Net(formats::parse_operator(bytes), blobs_).run(); });
+    without_gil([&, bytes = view_of(op)] { Net(formats::parse_operator(bytes), blobs_).run(); });
+  }
+
+  void run_plan(const nb::bytes& plan) {
+    without_gil([&, bytes = view_of(plan)] { doppio::run_plan(formats::parse_plan(bytes), blobs_); });
   }
 
   void create_net(const nb::bytes& net, bool overwrite) {
@@ -71,13 +79,16 @@ class SharedWorkspace {
   }
 
   void run_net(const std::string& name, int64_t iterations) {
+    const GilReleased released;
+    const std::shared_ptr<Net> net = [&] {
+      const std::scoped_lock lock(*blobs_.surroundings().lock);
+      const auto found = nets_.find(name);
+      require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
+      return found->second;
+    }();
     for (int64_t i = 0; i < iterations; ++i) {
-      locked([&] {
-        const auto found = nets_.find(name);
-        require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
-        std::shared_ptr(found->second)->run();
-      });
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (i > 0) poll_interrupt();
+      net->run();
     }
   }
 
@@ -85,18 +96,10 @@ class SharedWorkspace {
   template <class Work>
   std::invoke_result_t<Work> locked(const Work& work) {
     const GilReleased released;
-    std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) {
-      require(holder_process_ == getpid(),
-              "this process was forked while another thread was using the workspace; call ResetWorkspace");
-      lock.lock();
-    }
-    holder_process_ = getpid();
+    const std::scoped_lock lock(*blobs_.surroundings().lock);
     return work();
   }
 
-  std::recursive_mutex mutex_;  // a Python operator may use the workspace
-  std::atomic<pid_t> holder_process_ = getpid();
   Workspace blobs_;
   std::map<std::string, std::shared_ptr<Net>> nets_;
 };
@@ -105,7 +108,7 @@ class SharedWorkspace {
 
 void bind_workspace(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace")
-      .def(nb::init<>())
+      .def(nb::init<std::filesystem::path>())
       .def("feed", &SharedWorkspace::feed)
       .def("fetch", &SharedWorkspace::fetch)
       .def("names", &SharedWorkspace::names)
@@ -113,6 +116,7 @@ void bind_workspace(nb::module_& module) {
       .def("create_blob", &SharedWorkspace::create_blob)
       .def("run_net_once", &SharedWorkspace::run_net_once)
       .def("run_operator_once", &SharedWorkspace::run_operator_once)
+      .def("run_plan", &SharedWorkspace::run_plan)
       .def("create_net", &SharedWorkspace::create_net)
       .def("run_net", &SharedWorkspace::run_net);
   module.def("net_name", [](const nb::bytes& net) { return formats::parse_net(view_of(net)).name; });

@@ -4,12 +4,13 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <algorithm>
 #include <mutex>
 
-#include <algorithm>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/cpu/host.h"
+#include <atomic>
 
 namespace doppio::sim {
 namespace {
@@ -127,13 +128,13 @@ class Driver final : public GpuDriver {
   void synchronize(int device, NativeStream stream) override {
     const std::scoped_lock lock(mutex_);
     Queue& target = queue(device, stream);
-    target.run_until(target.submitted());
+    wait_for({&target, target.submitted()});
   }
 
   void synchronize(int device) override {
     const std::scoped_lock lock(mutex_);
     for (Queue& each : queues_) {
-      if (each.device == device) each.run_until(each.submitted());
+      if (each.device == device) wait_for({&each, each.submitted()});
     }
   }
 
@@ -163,9 +164,10 @@ class Driver final : public GpuDriver {
 
   void wait(NativeEvent event) override {
     const std::scoped_lock lock(mutex_);
-    const auto [target, count] = *static_cast<Position*>(event);
-    target->run_until(count);
+    wait_for(*static_cast<Position*>(event));
   }
+
+  int64_t waits() const { return waits_; }
 
   std::unique_ptr<GpuGraph> capture(int device, NativeStream stream, std::span<const std::vector<size_t>> order,
                                     FunctionRef<void(size_t)> queue_part) override {
@@ -182,6 +184,11 @@ class Driver final : public GpuDriver {
   }
 
  private:
+  void wait_for(Position position) {
+    if (position.queue->finished < position.count) ++waits_;
+    position.queue->run_until(position.count);
+  }
+
   Queue& queue(int device, NativeStream stream) {
     if (stream == nullptr) return queues_[device];
     for (Queue& each : queues_) {
@@ -191,6 +198,7 @@ class Driver final : public GpuDriver {
   }
 
   int count_;
+  std::atomic<int64_t> waits_ = 0;
   std::mutex capturing_;
   std::recursive_mutex mutex_;
   std::deque<Queue> queues_;  // the default streams come first
@@ -206,6 +214,8 @@ GpuDriver& start_driver(int device_count) { return *new Driver(device_count); }
 void enqueue(int device, NativeStream stream, std::function<void()> work) {
   dynamic_cast<Driver&>(gpu_driver()).enqueue(device, stream, std::move(work));
 }
+
+int64_t waits() { return dynamic_cast<Driver&>(gpu_driver()).waits(); }
 
 void poison(int device, NativeStream stream, void* memory, int64_t bytes) {
   enqueue(device, stream, [=] { std::memset(memory, 0xff, bytes); });

@@ -11,6 +11,9 @@ GpuDriver& start_driver(int device_count);
 
 void enqueue(int device, NativeStream stream, std::function<void()> work);
 
+/// How often the host has had to wait for queued work.
+int64_t waits();
+
 /// Queues the overwriting of a block that is handed out, so that reading it before writing gives NaN or -1.
 void poison(int device, NativeStream stream, void* memory, int64_t bytes);
 

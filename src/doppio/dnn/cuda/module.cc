@@ -1,3 +1,3 @@
 #include "doppio/dnn/cuda/module.h"
 
-extern "C" const doppio::dnn::GpuModule doppio_dnn_module{doppio::dnn::tuned_convolve, doppio::dnn::cublas_matmul};
+extern "C" const doppio::dnn::GpuModule doppio_module{doppio::dnn::tuned_convolve, doppio::dnn::cublas_matmul};

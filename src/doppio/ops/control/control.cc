@@ -49,7 +49,7 @@ struct If {
   }
   void run(Context& ctx) const {
     const Body& chosen = holds(ctx.input_blob(0)) ? then_net : else_net;
-    if (chosen.runner) chosen.runner->run();
+    if (chosen.run) chosen.run();
   }
 };
 
@@ -68,9 +68,9 @@ struct While {
     scope.build(loop_net, scope.workspace);
   }
   void run(Context& ctx) const {
-    for (;; loop_net.runner->run()) {
+    for (;; loop_net.run()) {
       poll_interrupt();
-      if (cond_net.runner) cond_net.runner->run();
+      if (cond_net.run) cond_net.run();
       if (!holds(ctx.input_blob(0))) return;
     }
   }
@@ -108,7 +108,7 @@ struct Do {
     }
     scope.build(net, inner);
   }
-  void run() const { net.runner->run(); }
+  void run() const { net.run(); }
 };
 
 /// The values that one scan output had in each iteration.
@@ -197,7 +197,7 @@ struct ONNXWhile {
       poll_interrupt();
       parameters[0]->set(Tensor::of<int64_t>({iteration}, {}));
       for (size_t i = 0; i < state.size(); ++i) *parameters[i + 1] = std::exchange(state[i], {});
-      body.runner->run();
+      body.run();
       for (size_t i = 0; i < state.size(); ++i) state[i] = *results[i];
       for (size_t i = 0; i < scans.size(); ++i)
         scans[i].add(results[state.size() + i]->stored_tensor(), ctx.target().device);

@@ -40,6 +40,11 @@ struct Sampling {
   }
 };
 
+/// The taps of one bin.
+struct alignas(8) Span {
+  int32_t begin, end;
+};
+
 struct Placed {
   int32_t image;  ///< -1 if there is nothing to pool
   int32_t level;
@@ -53,11 +58,11 @@ struct Placed {
 /// weights. That needs about a quarter of the reads that the samples would.
 struct Tables {
   Placed* regions;
-  int32_t* starts;  ///< (region, axis, bin and one more)
+  Span* spans;  ///< (region, axis, bin)
   Tap* taps;        ///< (region, axis, room)
   int64_t bins, room;
 
-  DOPPIO_HD int32_t* starts_of(int64_t region, int axis) const { return starts + (2 * region + axis) * (bins + 1); }
+  DOPPIO_HD Span* spans_of(int64_t region, int axis) const { return spans + (2 * region + axis) * bins; }
   DOPPIO_HD Tap* taps_of(int64_t region, int axis) const { return taps + (2 * region + axis) * room; }
 
   /// Calls `visit(y, x, weight)` for the pixels of one bin.
@@ -84,10 +89,8 @@ struct Tables {
     } else {
       const Tap* const columns = taps_of(region, 0);
       const Tap* const rows = taps_of(region, 1);
-      const int32_t first = starts_of(region, 0)[x];
-      const int32_t last = starts_of(region, 0)[x + 1];
-      const int32_t top = starts_of(region, 1)[y];
-      const int32_t bottom = starts_of(region, 1)[y + 1];
+      const auto [first, last] = spans_of(region, 0)[x];
+      const auto [top, bottom] = spans_of(region, 1)[y];
       // A fixed number of columns at a time lets their reads overlap.
       constexpr int kAtOnce = 4;
       for (int32_t j = first; j < last; j += kAtOnce) {
@@ -104,7 +107,7 @@ struct Tables {
   }
 };
 
-/// Takes one axis of one region.
+/// Takes one bin of one axis of one region.
 struct PlaceRegion {
   Tables tables;
   Regions regions;
@@ -147,60 +150,75 @@ struct PlaceRegion {
   }
 
   DOPPIO_HD void operator()(int64_t item) const {
-    const int64_t row = item / 2;
-    const auto axis = static_cast<int>(item % 2);
+    const int64_t bin = item % tables.bins;
+    const int64_t row = item / tables.bins / 2;
+    const auto axis = static_cast<int>(item / tables.bins % 2);
     const Placed placed = place(row);
-    if (axis == 0) tables.regions[row] = placed;
-    if (rotated || placed.image < 0) return;
+    if (axis == 0 && bin == 0) tables.regions[row] = placed;
+    if (rotated || placed.image < 0 || bin >= bins[axis]) return;
     const Sampling sampling = axis == 0 ? placed.axes[0] : placed.axes[1];
-    int32_t* const starts = tables.starts_of(row, axis);
+    const int64_t size = levels[placed.level].sizes[axis];
+    // A sample has two taps, and a bin shares at most two pixels with the next. Either bounds the earlier bins' taps.
+    const auto pixel = static_cast<int64_t>(at_most(at_least(sampling.position(bin, 0), 0), static_cast<float>(size)));
+    const auto begin = static_cast<int32_t>(tables.room == 2 * samples * tables.bins ? 2 * samples * bin : pixel + 3 * bin);
     Tap* const taps = tables.taps_of(row, axis);
-    int32_t count = starts[0] = 0;
-    for (int64_t bin = 0; bin < bins[axis]; starts[++bin] = count) {
-      // Positions only grow, so a pixel can come again only while it is one of the last two.
-      Tap open[2] = {{-2, 0}, {-1, 0}};
-      const auto close = [&] {
-        if (open[0].weight > 0 && count < tables.room)
-          taps[count++] = {open[0].index, open[0].weight / static_cast<float>(sampling.samples)};
-        open[0] = open[1];
-        open[1] = {open[0].index + 1, 0};
-      };
-      for (int32_t sample = 0; sample < sampling.samples; ++sample) {
-        const Neighbours near(sampling.position(bin, sample), levels[placed.level].sizes[axis]);
-        if (near.taps[0].weight == 0) continue;
-        for (int i = 0; i < 2 && near.taps[0].index > open[0].index; ++i) close();
-        for (int i = 0; i < 2; ++i) open[i] = {near.taps[i].index, open[i].weight + near.taps[i].weight};
-      }
-      close();
-      close();
+    int32_t end = begin;
+    // Positions only grow, so a pixel can come again only while it is one of the last two.
+    Tap open[2] = {{-2, 0}, {-1, 0}};
+    const auto close = [&] {
+      if (open[0].weight > 0 && end < tables.room)
+        taps[end++] = {open[0].index, open[0].weight / static_cast<float>(sampling.samples)};
+      open[0] = open[1];
+      open[1] = {open[0].index + 1, 0};
+    };
+    for (int32_t sample = 0; sample < sampling.samples; ++sample) {
+      const Neighbours near(sampling.position(bin, sample), size);
+      if (near.taps[0].weight == 0) continue;
+      for (int i = 0; i < 2 && near.taps[0].index > open[0].index; ++i) close();
+      for (int i = 0; i < 2; ++i) open[i] = {near.taps[i].index, open[i].weight + near.taps[i].weight};
     }
+    close();
+    close();
+    tables.spans_of(row, axis)[bin] = {begin, end};
   }
 };
 
-template <class T, int Lanes, bool Rotated>
+/// All bins take one slice of the channels before any takes the next, so that what they read stays in the cache.
+/// An item takes `Lanes` channels of each part of a slice, which share the work of finding the pixels.
+template <class T, int Lanes, int Parts, bool Rotated>
 struct PoolBin {
   Maps<T> pooled;
   Maps<const T> levels[kMostLevels];
   Tables tables;
   int64_t channels;
 
+  static constexpr int64_t kPart = 4 * Lanes;
+
   DOPPIO_HD void operator()(int64_t index) const {
-    const MapItem item(index, pooled, channels, Lanes);
+    MapItem item(index, pooled, Parts > 1 ? kPart : channels, Lanes);
+    if constexpr (Parts > 1) {
+      int64_t slice = item.image;
+      item.image = take_digit(slice, pooled.images);
+      item.channel += slice * Parts * kPart;
+    }
     const Placed& placed = tables.regions[item.image];
-    float sums[Lanes] = {};
+    float sums[Parts][Lanes] = {};
     if (placed.image >= 0) {
       const Maps<const T> map = levels[placed.level];
       const T* const first = map.at(placed.image, item.channel, 0, 0);
       tables.for_each_tap<Rotated>(
           item.image, item.y, item.x, map.height, map.width, [&](int64_t y, int64_t x, float weight) {
-            const Channels<T, Lanes> pixel =
-                *reinterpret_cast<const Channels<T, Lanes>*>(first + y * map.y_stride + x * map.x_stride);
-            for (int lane = 0; lane < Lanes; ++lane) sums[lane] += weight * widen(pixel.lanes[lane]);
+            for (int part = 0; part < Parts; ++part) {
+              const Channels<T, Lanes> pixel = *reinterpret_cast<const Channels<T, Lanes>*>(first + y * map.y_stride + x * map.x_stride + part * kPart);
+              for (int lane = 0; lane < Lanes; ++lane) sums[part][lane] += weight * widen(pixel.lanes[lane]);
+            }
           });
     }
-    Channels<T, Lanes> result;
-    for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[lane]);
-    *reinterpret_cast<Channels<T, Lanes>*>(pooled.at(item.image, item.channel, item.y, item.x)) = result;
+    for (int part = 0; part < Parts; ++part) {
+      Channels<T, Lanes> result;
+      for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[part][lane]);
+      *reinterpret_cast<Channels<T, Lanes>*>(pooled.at(item.image, item.channel, item.y, item.x) + part * kPart) = result;
+    }
   }
 };
 
@@ -240,10 +258,16 @@ void use_tables(B on, const RoIAlignKernel& kernel, const Tables& tables) {
   maps.push_back(pooled);
   dispatch(Types<float, Float16, BFloat16>{}, pooled.dtype(), [&]<class T>() {
     dispatch_lanes<B, T>(maps, [&]<int Lanes>() {
-      PoolBin<T, Lanes, Rotated> body{Maps<T>(pooled), {}, tables, channels};
-      for (size_t i = 0; i < std::min(kernel.levels.size(), kMostLevels); ++i)
-        body.levels[i] = Maps<const T>(kernel.levels[i]);
-      for_each(on, pooled.count() / Lanes, body, 16 * Lanes);
+      const auto pool = [&]<int Parts>() {
+        PoolBin<T, Lanes, Parts, Rotated> body{Maps<T>(pooled), {}, tables, channels};
+        for (size_t i = 0; i < std::min(kernel.levels.size(), kMostLevels); ++i)
+          body.levels[i] = Maps<const T>(kernel.levels[i]);
+        for_each(on, pooled.count() / Lanes / Parts, body, 16 * Lanes);
+      };
+      if constexpr (std::is_same_v<B, Cuda> && Lanes > 1) {
+        if (channels % (4 * PoolBin<T, Lanes, 4, Rotated>::kPart) == 0) return pool.template operator()<4>();
+      }
+      pool.template operator()<1>();
     });
   });
 }
@@ -260,14 +284,13 @@ void RoIAlignKernel::operator()(B on) const {
     place.levels[i] = {levels[i].size(0), {levels[i].size(3), levels[i].size(2)}, scales[i]};
     longest = std::max({longest, levels[i].size(2), levels[i].size(3)});
   }
-  // Neighbouring bins share at most two pixels.
   const int64_t bins = std::max(pooled.size(2), pooled.size(3));
   const int64_t room = rotated ? 0 : std::min(longest + 3 * bins, samples > 0 ? 2 * samples * bins : INT64_MAX);
   const Scratch placed(on.stream(), regions.bound * int64_t{sizeof(Placed)});
-  const Scratch starts(on.stream(), regions.bound * 2 * (bins + 1) * int64_t{sizeof(int32_t)});
+  const Scratch spans(on.stream(), regions.bound * 2 * bins * int64_t{sizeof(Span)});
   const Scratch taps(on.stream(), regions.bound * 2 * room * int64_t{sizeof(Tap)});
-  place.tables = {placed.data<Placed>(), starts.data<int32_t>(), taps.data<Tap>(), bins, room};
-  for_each(on, 2 * regions.bound, place, 16 * bins);
+  place.tables = {placed.data<Placed>(), spans.data<Span>(), taps.data<Tap>(), bins, room};
+  for_each(on, 2 * regions.bound * bins, place, 32);
   rotated ? use_tables<true>(on, *this, place.tables) : use_tables<false>(on, *this, place.tables);
 }
 template void RoIAlignKernel::operator()(Backend) const;

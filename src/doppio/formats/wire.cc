@@ -1,0 +1,46 @@
+#include "doppio/formats/wire.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include "doppio/base/ranges.h"
+
+namespace doppio::formats {
+
+using WireFormat = google::protobuf::internal::WireFormatLite;
+
+std::pair<std::vector<Field>, std::string> split_fields(std::string_view message, std::initializer_list<int> numbers,
+                                                        std::string_view what) {
+  require_parsed(message.size() <= INT_MAX, what);
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(message.data()),
+                                               static_cast<int>(message.size()));
+  std::vector<Field> fields;
+  std::string rest;
+  for (size_t start = 0; start < message.size(); start = input.CurrentPosition()) {
+    const uint32_t tag = input.ReadTag();
+    const int number = WireFormat::GetTagFieldNumber(tag);
+    if (WireFormat::GetTagWireType(tag) == WireFormat::WIRETYPE_LENGTH_DELIMITED && contains(numbers, number)) {
+      int size = 0;
+      require_parsed(input.ReadVarintSizeAsInt(&size) && input.Skip(size), what);
+      fields.push_back({number, message.substr(input.CurrentPosition() - size, size)});
+    } else {
+      require_parsed(WireFormat::SkipField(&input, tag), what);
+      rest += message.substr(start, input.CurrentPosition() - start);
+    }
+  }
+  return {std::move(fields), std::move(rest)};
+}
+
+std::string field_header(int number, size_t size) {
+  using Output = google::protobuf::io::CodedOutputStream;
+  uint8_t header[16];
+  uint8_t* const tag_end = WireFormat::WriteTagToArray(number, WireFormat::WIRETYPE_LENGTH_DELIMITED, header);
+  return {header, Output::WriteVarint64ToArray(size, tag_end)};
+}
+
+DeviceType device_type_from(int number) {
+  require(wire::DeviceTypeProto_IsValid(number), "device type {} is unknown", number);
+  return number == wire::PROTO_CUDA || number == wire::PROTO_HIP ? DeviceType::CUDA : DeviceType::CPU;
+}
+
+}  // namespace doppio::formats
