@@ -33,7 +33,9 @@ def main() -> None:
 
         def net(kind: str, file: str) -> bytes:
             ports = (list(blobs), []) if kind == "Save" else ([], list(blobs))
-            return caffe2.serialize([(kind, *ports, {"db": f"{folder}/{file}", "db_type": "minidb", "absolute_path": 1})])
+            return caffe2.serialize(
+                [(kind, *ports, {"db": f"{folder}/{file}", "db_type": "minidb", "absolute_path": 1})]
+            )
 
         ours, theirs = partial(workspace.RunNetOnce, net("Save", "ours")), caffe2.net(b"", net("Save", "theirs"), blobs)
         report("Save; only doppio's is on the disk", race({"doppio": ours, "Caffe2": theirs}, 4), BYTES)

@@ -13,7 +13,7 @@ import doppio as dp
 from caffe2_peer import Caffe2
 from operator_cases import Case
 from saved_net import SavedNet
-from timing import completed, Work, geometric_mean, race, report
+from timing import Work, completed, geometric_mean, race, report
 
 RNG = np.random.default_rng()
 IMAGE = np.array([[800, 1216, 1]], np.float32)
@@ -186,7 +186,9 @@ def mask_rcnn_against_torchvision(net: SavedNet) -> None:
     image = [torch.rand(3, 800, 1216, device="cuda")]
     with torch.inference_mode():
         counts = model.run(inputs)["score_nms"].shape[0], len(peer(image)[0]["scores"])
-        times = race(completed({"doppio": partial(model.run, inputs), "torchvision": partial(peer, image)}, dp.synchronize), 0.6)
+        times = race(
+            completed({"doppio": partial(model.run, inputs), "torchvision": partial(peer, image)}, dp.synchronize), 0.6
+        )
     report(f"Mask R-CNN, tf32, {counts[0]} and {counts[1]} detections", times)
 
 

@@ -15,7 +15,7 @@ import doppio as dp
 from caffe2_peer import Caffe2
 from operator_cases import Case, cases
 from operator_peers import spellings
-from timing import completed, Work, duration, geometric_mean, race
+from timing import Work, completed, duration, geometric_mean, race
 
 SECTOR = 32
 

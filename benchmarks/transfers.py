@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 import doppio as dp
-from timing import completed, Work, race, report
+from timing import Work, completed, race, report
 
 KIB, MIB = 1 << 10, 1 << 20
 RNG = np.random.default_rng()

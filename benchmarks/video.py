@@ -7,8 +7,10 @@ import argparse
 import multiprocessing
 import resource
 import shutil
+import statistics
 import subprocess
 import tempfile
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import doppio as dp
-from timing import race, report
+from timing import report
 
 FRAMES, LENGTH, SIDE, SHORT_EDGE = 300, 16, 112, 128
 MEAN, SCALE = np.float32(110), np.float32(1 / 58)
@@ -56,7 +58,9 @@ def by_pyav(path: str, start: int, width: int) -> Any:
         reformatter, frames = av.video.reformatter.VideoReformatter(), []
         for frame in container.decode(stream):
             if frame.pts >= first:
-                scaled = reformatter.reformat(frame, width, SHORT_EDGE, "rgb24", interpolation="FAST_BILINEAR", threads=1)
+                scaled = reformatter.reformat(
+                    frame, width, SHORT_EDGE, "rgb24", interpolation="FAST_BILINEAR", threads=1
+                )
                 frames.append(scaled.to_ndarray())
             if len(frames) == LENGTH:
                 break
@@ -79,10 +83,12 @@ def load(peer: str, width: int, path: str, start: int) -> None:
 
 
 def copies_of(source: Path, width: int, height: int, folder: str, count: int) -> list[str]:
-    """With x264's defaults. Each is a file of its own, so that nothing learned about one helps with the next."""
+    """With x264's defaults."""
     paths = [f"{folder}/{i}.mp4" for i in range(count)]
     encoding = f"-an -vf setpts=N/30/TB,scale={width}:{height} -r 30 -frames:v {FRAMES} -c:v libx264 -pix_fmt yuv420p"
-    subprocess.run(["ffmpeg", "-v", "error", "-stream_loop", "-1", "-i", source, *encoding.split(), paths[0]], check=True)
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-stream_loop", "-1", "-i", source, *encoding.split(), paths[0]], check=True
+    )
     for path in paths[1:]:
         shutil.copy(paths[0], path)
     return paths
@@ -91,22 +97,42 @@ def copies_of(source: Path, width: int, height: int, folder: str, count: int) ->
 def compare(source: Path, width: int, height: int, count: int) -> None:
     with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(dp.num_threads()) as pool:
         paths = copies_of(source, width, height, folder, count)
-        # Both sides get the same starts.
-        starts = np.random.default_rng().integers(FRAMES - LENGTH + 1, size=count).tolist()
-        Path(folder, "list.csv").write_text("path,label,start_frame\n" + "".join(map("{},0,{}\n".format, paths, starts)))
-        subprocess.run([Path(dp.__file__).parents[2] / "bin/doppio", "db", "build", f"{folder}/list.csv", f"{folder}/db"], check=True, capture_output=True)
+        # Both sides get the same starts, spread as random ones are on average.
+        starts = np.random.default_rng().permutation(np.linspace(0, FRAMES - LENGTH, count, dtype=int)).tolist()
+        Path(folder, "list.csv").write_text(
+            "path,label,start_frame\n" + "".join(map("{},0,{}\n".format, paths, starts))
+        )
+        subprocess.run(
+            [Path(dp.__file__).parents[2] / "bin/doppio", "db", "build", f"{folder}/list.csv", f"{folder}/db"],
+            check=True,
+            capture_output=True,
+        )
 
         def ours() -> None:
             reader = dp.ops.CreateDB(db=f"{folder}/db", db_type="lmdb")
-            settings = {"length_rgb": LENGTH, "crop_size": SIDE, "short_edge": SHORT_EDGE, "video_res_type": 1, "decode_type": 2}
-            batches = dp.ops.VideoInput.bind(reader, batch_size=8, use_local_file=1, num_decode_threads=dp.num_threads(), **settings)
+            settings = {
+                "length_rgb": LENGTH,
+                "crop_size": SIDE,
+                "short_edge": SHORT_EDGE,
+                "video_res_type": 1,
+                "decode_type": 2,
+            }
+            batches = dp.ops.VideoInput.bind(
+                reader, batch_size=8, use_local_file=1, num_decode_threads=dp.num_threads(), **settings
+            )
             for _ in range(count // 8):
                 batches()
 
         scaled_width = round(width * SHORT_EDGE / height / 4) * 4
         jobs = list(zip(paths, starts, strict=True))
         peers = {name: partial(pool.starmap, partial(load, name, scaled_width), jobs, 1) for name in PEERS}
-        times = race({"doppio": ours, **peers}, seconds=1)
+        samples: dict[str, list[float]] = {name: [] for name in ["doppio", *PEERS]}
+        for _ in range(4):
+            for name, work in {"doppio": ours, **peers}.items():
+                for path in paths:
+                    Path(path).touch()  # so that nothing learned about a file helps the next time
+                samples[name].append(timeit.timeit(work, number=1))
+        times = {name: statistics.median(after_warming_up) for name, (_, *after_warming_up) in samples.items()}
         report(f"{source.name} at {width}x{height}, a clip", {name: time / count for name, time in times.items()})
         print("  clips per second:", ", ".join(f"{name} {count / time:.1f}" for name, time in times.items()))
 
@@ -127,8 +153,8 @@ def main() -> None:
         if options.memory:
             memory(source)
         else:
-            compare(source, 340, 256, 160)
-            compare(source, 1280, 720, 72)
+            compare(source, 340, 256, 48)
+            compare(source, 1280, 720, 16)
 
 
 if __name__ == "__main__":

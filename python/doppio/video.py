@@ -50,7 +50,9 @@ class Clips:
 
     def _bind(self, order: list[int], seed: int) -> _core.BoundOperator:
         reader = _core.video_reader([self._paths[i] for i in order], [self._labels[i] for i in order], order)
-        return _core.Operator("VideoInput").bind(reader, use_local_file=1, get_video_id=1, random_seed=seed, **self._attributes)
+        return _core.Operator("VideoInput").bind(
+            reader, use_local_file=1, get_video_id=1, random_seed=seed, **self._attributes
+        )
 
     def _batches(self, load: _core.BoundOperator) -> Iterator[Batch]:
         while True:
@@ -72,7 +74,7 @@ def _label_list(label: Any) -> list[int]:
     return labels
 
 
-def clips(  # noqa: PLR0913
+def clips(
     paths: Iterable[_Path] | _Path,
     labels: Iterable[int | Sequence[int]] | None = None,
     *,
@@ -103,7 +105,10 @@ def clips(  # noqa: PLR0913
         raise _core.Error(f"there are {len(lists)} labels for {len(names)} videos")
     if not attributes.get("do_multi_label") and any(len(each) != 1 for each in lists):
         raise _core.Error("several labels for a video, or none, need do_multi_label=True and num_of_class")
-    if bool(attributes.get("get_optical_flow")) == bool(attributes.get("get_rgb", True)) or "get_start_frame" in attributes:
+    if (
+        bool(attributes.get("get_optical_flow")) == bool(attributes.get("get_rgb", True))
+        or "get_start_frame" in attributes
+    ):
         raise _core.Error("a batch has RGB or, with get_rgb=False, optical flow; for more outputs use VideoInput")
     kind = "of" if attributes.get("get_optical_flow") else "rgb"
     height, width = size if isinstance(size, Sequence) else (size, size)

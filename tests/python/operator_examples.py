@@ -467,6 +467,8 @@ EXAMPLES = {
 
 # These take or make objects, work on blobs by name, or have no output. Their own tests run them in nets.
 TESTED_IN_NETS = [
+    *["Checkpoint", "CreateDB", "DBExists", "Load", "Save", "TensorProtosDBInput", "VideoInput"],
+    *["CloseBlobsQueue", "CreateBlobsQueue", "DequeueBlobs", "EnqueueBlobs", "SafeDequeueBlobs", "SafeEnqueueBlobs"],
     "AtomicAppend",
     "CreateMap",
     "CreateMutex",

@@ -10,7 +10,19 @@ import pytest
 import doppio as dp
 from doppio.caffe2 import workspace
 from stored import KINDS, chunk, read_minidb, write_minidb
-from support import NUMPY_DTYPES, PROGRAM, assert_same, counting, device_option, field, floats, net, op, run_python, save_nets
+from support import (
+    NUMPY_DTYPES,
+    PROGRAM,
+    assert_same,
+    counting,
+    device_option,
+    field,
+    floats,
+    net,
+    op,
+    run_python,
+    save_nets,
+)
 
 ARRAYS = {dtype: (counting(2, 3, 5) * 9 - 70).astype(dtype) for dtype in NUMPY_DTYPES} | {
     "scalar": np.array(2.5, np.float32),
@@ -180,7 +192,10 @@ def test_chunks_that_do_not_fit(tmp_path, chunks, message):
 
 
 def test_chunks_may_come_in_any_order(tmp_path):
-    write_minidb(tmp_path / "db", [(b"a#%1", chunk("a", np.float32([3]), [3], (2, 3))), (b"a#%0", chunk("a", np.float32([1, 2]), [3], (0, 2)))])
+    write_minidb(
+        tmp_path / "db",
+        [(b"a#%1", chunk("a", np.float32([3]), [3], (2, 3))), (b"a#%0", chunk("a", np.float32([1, 2]), [3], (0, 2)))],
+    )
     assert load()["a"].tolist() == [1, 2, 3]
 
 
@@ -206,7 +221,9 @@ def test_a_full_disk_leaves_the_old_checkpoint(kind):
 @every_kind
 def test_a_killed_save_leaves_a_whole_checkpoint(tmp_path, kind):
     save({"a": np.float32([1])}, kind)
-    with subprocess.Popen([sys.executable, "-c", f"import numpy as np, doppio as dp\nwhile True: {SAVE.format(kind)}"]) as saver:
+    with subprocess.Popen(
+        [sys.executable, "-c", f"import numpy as np, doppio as dp\nwhile True: {SAVE.format(kind)}"]
+    ) as saver:
         while saver.poll() is None and not list(tmp_path.glob("db/.*.part" if kind == "lmdb" else ".*.part")):
             time.sleep(0.001)
         saver.kill()
@@ -253,7 +270,16 @@ def test_a_model_touches_files_only_in_its_folder(tmp_path, kind):
     (inside / "folder/data.mdb").symlink_to(outside / "new")
     with pytest.raises(dp.Error, match="may not touch"):
         saving_model(tmp_path, "db", kind)
-    for name in ["../in2/db", str(outside / "db"), "link/db", "dangling", "dangling/db", "no/../link/db", "folder", "sub/../.."]:
+    for name in [
+        "../in2/db",
+        str(outside / "db"),
+        "link/db",
+        "dangling",
+        "dangling/db",
+        "no/../link/db",
+        "folder",
+        "sub/../..",
+    ]:
         with pytest.raises(dp.Error, match=r"leads out of|No such file"):
             saving_model(tmp_path, name, kind, files=inside)
     assert list(outside.iterdir()) == []

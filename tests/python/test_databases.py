@@ -27,7 +27,9 @@ def labels(source, batch_size):
 
 def test_batches_wrap_around(device):
     workspace.RunOperatorOnce(op("CreateDB", "", "reader", db="db", db_type="MiniDB"))
-    workspace.CreateNet(net(op("TensorProtosDBInput", "reader", "x y name", batch_size=3), option=device_option(device)))
+    workspace.CreateNet(
+        net(op("TensorProtosDBInput", "reader", "x y name", batch_size=3), option=device_option(device))
+    )
     for expected in np.arange(30, dtype=np.int32).reshape(10, 3) % 7:
         workspace.RunNet("net")
         assert_same(workspace.FetchBlob("x"), np.float32(expected).repeat(2).reshape(3, 2, 1))
@@ -53,7 +55,9 @@ def test_a_saved_reader_resumes_at_the_first_unused_record():
     batches = dp.ops.TensorProtosDBInput.bind(source, batch_size=2, outputs=3)
     assert batches()[1].tolist() == [1, 3]
     dp.ops.Save(source, blob_name_overrides=["r"], db="saved", db_type="minidb")
-    assert labels(dp.ops.Load(source_blob_names=["r"], db="saved", db_type="minidb"), 2) == batches()[1].tolist() == [5, 1]
+    assert (
+        labels(dp.ops.Load(source_blob_names=["r"], db="saved", db_type="minidb"), 2) == batches()[1].tolist() == [5, 1]
+    )
 
 
 def test_a_bad_record_is_named_and_costs_no_other(tmp_path):
@@ -116,9 +120,15 @@ def doppio(*arguments):
 
 
 def test_listing():
-    assert doppio("list", "db", "--limit", "1") == "0: float32[2, 1] (0, 0), int32[] (0), string[1] (n0)\nminidb of 7 records\n"
+    assert (
+        doppio("list", "db", "--limit", "1")
+        == "0: float32[2, 1] (0, 0), int32[] (0), string[1] (n0)\nminidb of 7 records\n"
+    )
     dp.ops.Save(np.zeros(3), blob_name_overrides=["a\x1b"], db="saved", db_type="leveldb", chunk_size=2)
-    assert doppio("list", "saved").splitlines()[1:] == [r"a\x1b#%1: float64[3], elements 2 to 3", "leveldb of 2 records"]
+    assert doppio("list", "saved").splitlines()[1:] == [
+        r"a\x1b#%1: float64[3], elements 2 to 3",
+        "leveldb of 2 records",
+    ]
 
 
 @pytest.fixture
@@ -151,7 +161,9 @@ def test_a_list_as_people_save_it(listed, contents):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_built_database_keeps_its_order_and_has_many_readers(listed, kind):
-    listed.write_text("video_id,path,labels,start_frm\n" + "".join(f'{i << 40},a.mp4,"[{i}, 2]",7\n' for i in range(3000)))
+    listed.write_text(
+        "video_id,path,labels,start_frm\n" + "".join(f'{i << 40},a.mp4,"[{i}, 2]",7\n' for i in range(3000))
+    )
     doppio("build", listed, "made/", "--type", kind, "--embed")
     readers = [reader(db="made", db_type=kind, num_shards=2, shard_id=i) for i in range(2)]
     for shard, source in enumerate(readers):

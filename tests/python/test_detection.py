@@ -15,7 +15,19 @@ from builder import Builder, assert_near, plan_figures, steps
 from detection_examples import ANCHORS, IMAGES, boxes, near_the_map, turned
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
-from support import Body, simulated_only, assert_close, assert_same, counting, device_option, floats, net, op, reseed, save_nets
+from support import (
+    Body,
+    assert_close,
+    assert_same,
+    counting,
+    device_option,
+    floats,
+    net,
+    op,
+    reseed,
+    save_nets,
+    simulated_only,
+)
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -291,7 +303,10 @@ def test_a_detector_waits_for_the_gpu_at_most_twice(in_if):
     b = detector()[0]
     if in_if:
         head = [op("RoIAlign", "data bbox_nms", "pooled"), op("Sigmoid", "pooled", "mask_fcn_probs")]
-        b.operators[-1:] = [op("IsEmpty", "bbox_nms", "none"), op("If", "none", "", then_net=Body(), else_net=Body(*head))]
+        b.operators[-1:] = [
+            op("IsEmpty", "bbox_nms", "none"),
+            op("If", "none", "", then_net=Body(), else_net=Body(*head)),
+        ]
     model = b.load(OUTPUTS, device="cuda")
     for _ in range(3):
         before = dp._core.simulated_waits()

@@ -21,14 +21,26 @@ def _fresh_workspace():
 
 def step(*parts, **options):
     """The parts are the names of nets, or other steps."""
-    numbers = {"times": 4, "concurrent": 6, "report": 7, "seconds": 8, "stop": 9, "once": 10, "every_ms": 11, "own": 12, "instances": 13}
+    numbers = {
+        "times": 4,
+        "concurrent": 6,
+        "report": 7,
+        "seconds": 8,
+        "stop": 9,
+        "once": 10,
+        "every_ms": 11,
+        "own": 12,
+        "instances": 13,
+    }
     return b"".join(field(3 if isinstance(part, str) else 2, part) for part in parts) + b"".join(
         field(numbers[name], value) for name, value in options.items()
     )
 
 
 def plan(*steps, option=None, **nets):
-    return b"".join(field(2, net(*ops, name=name, option=option)) for name, ops in nets.items()) + b"".join(field(3, each) for each in steps)
+    return b"".join(field(2, net(*ops, name=name, option=option)) for name, ops in nets.items()) + b"".join(
+        field(3, each) for each in steps
+    )
 
 
 TICK = [op("Add", "count one", "count")]
@@ -49,7 +61,12 @@ def test_records_keep_their_order_values_and_device(device):
     assert dp.ops.SafeEnqueueBlobs(queue, mine, mine)[-1].tolist() is True
     assert [part.tolist() for part in dp.ops.DequeueBlobs(queue, outputs=2)] == [[[0, 0]], [0, 0]]
     first, second, ended = dp.ops.SafeDequeueBlobs(queue, num_records=5, outputs=3)
-    assert (first.tolist(), second.tolist(), second.device, ended.tolist()) == ([[1, 1], [2, 2]], [1, 1, 2, 2], device, False)
+    assert (first.tolist(), second.tolist(), second.device, ended.tolist()) == (
+        [[1, 1], [2, 2]],
+        [1, 1, 2, 2],
+        device,
+        False,
+    )
     assert dp.ops.SafeDequeueBlobs(queue, outputs=3)[-1].tolist() is True
     with pytest.raises(dp.Error, match="closed, and drained"):
         dp.ops.DequeueBlobs(queue, outputs=2)
@@ -95,14 +112,18 @@ def test_a_fetch_never_sees_half_of_a_result():
 
 
 def test_iterations_nest():
-    workspace.RunPlan(plan(step(step("tick", "tick", times=3), step("tick"), times=2), step("tick", times=0), tick=TICK))
+    workspace.RunPlan(
+        plan(step(step("tick", "tick", times=3), step("tick"), times=2), step("tick", times=0), tick=TICK)
+    )
     assert count() == 14
 
 
 @pytest.mark.parametrize(("once", "expected"), [(0, 5), (1, 2)])
 def test_a_stop_blob_is_read_after_each_net(device, once, expected):
     checked = [*TICK, op("GT", "count three", "stop")]
-    workspace.RunPlan(plan(step("checked", "tick", stop="stop", once=once), tick=TICK, checked=checked, option=device_option(device)))
+    workspace.RunPlan(
+        plan(step("checked", "tick", stop="stop", once=once), tick=TICK, checked=checked, option=device_option(device))
+    )
     assert count() == expected
 
 
@@ -141,11 +162,23 @@ def test_a_failure_ends_blocked_and_endless_siblings():
     nested = step(step("wait"), step("tick", stop="never"), concurrent=1)
     failing = step(step("tick", times=100), step("bad"))
     with pytest.raises(dp.Error, match=r"bad.*Div.*division by zero"):
-        workspace.RunPlan(plan(step(nested, failing, concurrent=1), wait=BLOCKED, tick=TICK, bad=[op("Sub", "one one", "zero"), op("Div", "one zero", "y")]))
+        workspace.RunPlan(
+            plan(
+                step(nested, failing, concurrent=1),
+                wait=BLOCKED,
+                tick=TICK,
+                bad=[op("Sub", "one one", "zero"), op("Div", "one zero", "y")],
+            )
+        )
 
 
 @pytest.mark.parametrize(
-    "call", [f"workspace.RunNetOnce({net(*BLOCKED)})", f"workspace.RunPlan({plan(step(step('wait'), instances=2), wait=BLOCKED)})"], ids=["net", "plan"]
+    "call",
+    [
+        f"workspace.RunNetOnce({net(*BLOCKED)})",
+        f"workspace.RunPlan({plan(step(step('wait'), instances=2), wait=BLOCKED)})",
+    ],
+    ids=["net", "plan"],
 )
 def test_ctrl_c_ends_a_wait(call):
     script = f"""

@@ -76,7 +76,9 @@ def sequential(path):
     return numbers(decode(path, 48, 64).transpose(3, 0, 1, 2)[None])[0]
 
 
-@pytest.mark.parametrize(("name", "options"), [("cut.mp4", f"{H264} -movflags faststart"), ("cut.mkv", H264), ("cut.avi", "-c:v mpeg4")])
+@pytest.mark.parametrize(
+    ("name", "options"), [("cut.mp4", f"{H264} -movflags faststart"), ("cut.mkv", H264), ("cut.avi", "-c:v mpeg4")]
+)
 def test_a_file_that_ends_before_its_header_says(tmp_path, name, options):
     path = encode(tmp_path / name, counter(range(200)), options)
     contents = path.read_bytes()

@@ -37,7 +37,9 @@ def records(paths, *more):
 def test_all_the_outputs(tmp_path, counted, device):
     source = reader(tmp_path, *records(counted[:2], np.int32([7]), np.int64([1 << 40])))
     wanted = {"get_video_id": 1, "get_start_frame": 1, "do_multi_label": 1, "num_of_class": 7, "decode_type": 2}
-    clips, labels, ids, starts = dp.ops.VideoInput(source, batch_size=3, length_rgb=2, use_local_file=1, device=device, **wanted, **WHOLE)
+    clips, labels, ids, starts = dp.ops.VideoInput(
+        source, batch_size=3, length_rgb=2, use_local_file=1, device=device, **wanted, **WHOLE
+    )
     assert {part.device for part in (clips, labels, ids, starts)} == {device}
     assert numbers(clips.numpy()) == [[7, 8], [47, 48], [7, 8]]
     assert_same(labels.numpy(), np.eye(7, dtype=np.int32)[[0, 1, 0]] + np.int32(np.arange(7) == 6))
@@ -45,7 +47,12 @@ def test_all_the_outputs(tmp_path, counted, device):
 
 
 def test_where_clips_start(counted):
-    assert numbers(clips_of(counted[0], [], 2, decode_type=1, clip_per_video=4)) == [[0, 1], [9, 10], [18, 19], [28, 29]]
+    assert numbers(clips_of(counted[0], [], 2, decode_type=1, clip_per_video=4)) == [
+        [0, 1],
+        [9, 10],
+        [18, 19],
+        [28, 29],
+    ]
     drawn = dp.video.clips(counted[:1] * 200, frames=14, random_sampling_rate=2, batch_size=200, seed=0, **WHOLE)
     seen = {(clip[0], clip[1] - clip[0]) for clip in numbers(next(iter(drawn)).clips)}
     assert seen == {(start, 1) for start in range(17)} | {(start, 2) for start in range(4)}
@@ -78,8 +85,12 @@ def test_scaling_and_the_centre_crop(colourful, size, attributes, scaled):
 
 def test_several_crops(colourful):
     path, frames = colourful
-    seven = [frames[0, y : y + 40, x : x + 40] for y, x in [(0, 0), (0, 12), (0, 24), (4, 12), (8, 0), (8, 12), (8, 24)]]
-    crops = clips_of(path, [0, 1], size=(40, 40), multi_crop=1, color_jitter=1, random_crop=1)[:, :, 0].transpose(0, 2, 3, 1)
+    seven = [
+        frames[0, y : y + 40, x : x + 40] for y, x in [(0, 0), (0, 12), (0, 24), (4, 12), (8, 0), (8, 12), (8, 24)]
+    ]
+    crops = clips_of(path, [0, 1], size=(40, 40), multi_crop=1, color_jitter=1, random_crop=1)[:, :, 0].transpose(
+        0, 2, 3, 1
+    )
     assert_same(crops[:14], np.stack(seven + [crop[:, ::-1] for crop in seven]))
     assert_same(crops[14], frames[1, :40, :40])
     along = clips_of(path, size=(40, 40), crop_per_clip=3)[:, :, 0].transpose(0, 2, 3, 1)
@@ -88,9 +99,13 @@ def test_several_crops(colourful):
 
 def test_a_random_crop_serves_the_whole_clip(colourful):
     path, frames = colourful
-    crops = clips_of(path, [0] * 150, 2, (47, 62), random_crop=1, random_mirror=1, random_seed=1).transpose(0, 2, 3, 4, 1)
+    crops = clips_of(path, [0] * 150, 2, (47, 62), random_crop=1, random_mirror=1, random_seed=1).transpose(
+        0, 2, 3, 4, 1
+    )
     choices = itertools.product(range(2), range(3), (1, -1))
-    assert {crop.tobytes() for crop in crops} == {frames[:2, y : y + 47, x : x + 62][:, :, ::step].tobytes() for y, x, step in choices}
+    assert {crop.tobytes() for crop in crops} == {
+        frames[:2, y : y + 47, x : x + 62][:, :, ::step].tobytes() for y, x, step in choices
+    }
 
 
 def test_normalisation(colourful, device):
@@ -122,14 +137,29 @@ def test_lighting(colourful):
 
 
 def flow_of(tmp_path, path, **attributes):
-    fixed = {"batch_size": 1, "decode_type": 1, "get_optical_flow": 1, "length_rgb": 2, "length_of": 2, "no_prefetch": 1}
+    fixed = {
+        "batch_size": 1,
+        "decode_type": 1,
+        "get_optical_flow": 1,
+        "length_rgb": 2,
+        "length_of": 2,
+        "no_prefetch": 1,
+    }
     source = reader(tmp_path, record(path.read_bytes(), np.int32([0])))
     return dp.ops.VideoInput(source, **WHOLE | fixed | attributes)[1].numpy()
 
 
 @pytest.mark.parametrize(("method", "gap", "chained"), [(0, 1, 1), (0, 3, 1), (0, 2, 0), (3, 2, 1)])
 def test_optical_flow(tmp_path, colourful, method, gap, chained):
-    flow = flow_of(tmp_path, colourful[0], flow_alg_type=method, frame_gap_of=gap, do_flow_aggregation=chained, mean_of=0.0, std_of=1.0)
+    flow = flow_of(
+        tmp_path,
+        colourful[0],
+        flow_alg_type=method,
+        frame_gap_of=gap,
+        do_flow_aggregation=chained,
+        mean_of=0.0,
+        std_of=1.0,
+    )
     assert flow.shape == (1, 2, 2, 48, 64)
     np.testing.assert_allclose(np.median(flow, (0, 2, 3, 4)), [gap, 0], atol=0.1 * gap)
 
@@ -147,7 +177,9 @@ def test_the_further_channels_of_flow(tmp_path, colourful):
 def test_images(tmp_path, colourful):
     image = np.uint8(colourful[1][0])
     Image.fromarray(image).save(tmp_path / "a.png")
-    source = reader(tmp_path, *(record(held, np.int32([0])) for held in [(tmp_path / "a.png").read_bytes(), image, image[..., 0]]))
+    source = reader(
+        tmp_path, *(record(held, np.int32([0])) for held in [(tmp_path / "a.png").read_bytes(), image, image[..., 0]])
+    )
     clips = dp.ops.VideoInput(source, batch_size=3, length_rgb=1, image_as_input=1, **WHOLE)[0].numpy()
     assert_same(clips[:, :, 0].transpose(0, 2, 3, 1), np.float32([image, image, image[..., [0, 0, 0]]]))
 
@@ -155,8 +187,17 @@ def test_images(tmp_path, colourful):
 def test_a_seed_gives_the_same_batches_on_any_threads(tmp_path, counted):
     def batches(threads, seed):
         source = reader(tmp_path, *records(counted))
-        settings = {"batch_size": 3, "length_rgb": 4, "crop_size": 20, "video_res_type": 2, "color_jitter": 1, "use_local_file": 1}
-        towers = [dp.ops.VideoInput.bind(source, num_decode_threads=threads, random_seed=seed, **settings) for _ in range(2)]
+        settings = {
+            "batch_size": 3,
+            "length_rgb": 4,
+            "crop_size": 20,
+            "video_res_type": 2,
+            "color_jitter": 1,
+            "use_local_file": 1,
+        }
+        towers = [
+            dp.ops.VideoInput.bind(source, num_decode_threads=threads, random_seed=seed, **settings) for _ in range(2)
+        ]
         return np.stack([tower()[0].numpy() for tower in towers * 3])
 
     assert_same(batches(1, 5), batches(7, 5))
@@ -170,7 +211,9 @@ def one_is_cut(tmp_path, counted):
 
 
 def test_a_bad_video_is_named(tmp_path, one_is_cut):
-    batches = dp.ops.VideoInput.bind(reader(tmp_path, *records(one_is_cut)), batch_size=2, length_rgb=1, decode_type=1, use_local_file=1, **WHOLE)
+    batches = dp.ops.VideoInput.bind(
+        reader(tmp_path, *records(one_is_cut)), batch_size=2, length_rgb=1, decode_type=1, use_local_file=1, **WHOLE
+    )
     with pytest.raises(dp.Error, match=r'record "1" of .*cut\.mp4: it is damaged, or cut off before its index'):
         batches()
     clips, labels = batches()
@@ -183,12 +226,22 @@ def test_a_bad_video_may_be_skipped(tmp_path, one_is_cut):
     assert (numbers(clips), labels.tolist(), indices.tolist()) == ([[0], [80]], [5, 7], [0, 2])
     assert ["cut.mp4" in reason for reason in loader.skipped] == [True]
     with pytest.raises(dp.Error, match="no record can be used"):
-        dp.ops.VideoInput(reader(tmp_path, *records(one_is_cut[1:2])), batch_size=1, length_rgb=1, use_local_file=1, skip_bad_videos=1, **WHOLE)
+        dp.ops.VideoInput(
+            reader(tmp_path, *records(one_is_cut[1:2])),
+            batch_size=1,
+            length_rgb=1,
+            use_local_file=1,
+            skip_bad_videos=1,
+            **WHOLE,
+        )
 
 
 def test_each_epoch_has_every_video_once(counted, device):
     loader = dp.video.clips(counted, np.arange(5) + 10, batch_size=2, frames=3, device=device, seed=0, **WHOLE)
-    epochs = [[(batch.indices.tolist(), batch.labels.tolist(), numbers(batch.clips.numpy())) for batch in loader] for _ in range(2)]
+    epochs = [
+        [(batch.indices.tolist(), batch.labels.tolist(), numbers(batch.clips.numpy())) for batch in loader]
+        for _ in range(2)
+    ]
     assert epochs[0] != epochs[1]
     for epoch in epochs:
         assert len(epoch) == len(loader) == 3
@@ -202,8 +255,15 @@ def test_each_epoch_has_every_video_once(counted, device):
 def test_a_model_reads_videos_only_in_its_folder(tmp_path, counted):
     (tmp_path / "a.mp4").write_bytes(counted[1].read_bytes())
     numbered(tmp_path / "db", records(["a.mp4", counted[0]]))
-    predict = net(op("VideoInput", "reader", "clips labels", batch_size=1, length_rgb=1, decode_type=1, use_local_file=1, **WHOLE), outputs="clips")
-    model = dp.load(*save_nets(tmp_path, predict, net(op("CreateDB", "", "reader", db="db", db_type="minidb"))), files=tmp_path)
+    predict = net(
+        op(
+            "VideoInput", "reader", "clips labels", batch_size=1, length_rgb=1, decode_type=1, use_local_file=1, **WHOLE
+        ),
+        outputs="clips",
+    )
+    model = dp.load(
+        *save_nets(tmp_path, predict, net(op("CreateDB", "", "reader", db="db", db_type="minidb"))), files=tmp_path
+    )
     assert numbers(model.run({})["clips"]) == [[40]]
     with pytest.raises(dp.Error, match="leads out of"):
         model.run({})
@@ -230,4 +290,7 @@ def test_a_model_reads_videos_only_in_its_folder(tmp_path, counted):
 )
 def test_bad_attributes(tmp_path, counted, attributes, message):
     with pytest.raises(dp.Error, match=message):
-        dp.ops.VideoInput(reader(tmp_path, *records(counted)), **WHOLE | {"batch_size": 1, "length_rgb": 1, "use_local_file": 1} | attributes)
+        dp.ops.VideoInput(
+            reader(tmp_path, *records(counted)),
+            **WHOLE | {"batch_size": 1, "length_rgb": 1, "use_local_file": 1} | attributes,
+        )

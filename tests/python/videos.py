@@ -14,17 +14,26 @@ H264 = "-c:v libx264 -g 20 -sc_threshold 0 -bf 3 -b_strategy 0 -pix_fmt yuv420p"
 def ffmpeg(*parts, data=None):
     """A part is a path, or options separated by spaces."""
     words = [word for part in parts for word in (part.split() if isinstance(part, str) else [part])]
-    return subprocess.run(["ffmpeg", "-v", "error", "-y", *words], input=data, stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", *words], input=data, stdout=subprocess.PIPE, check=True
+    ).stdout
 
 
 def encode(path, frames, options=H264, rate=30):
     height, width = frames.shape[1:3]
-    ffmpeg(f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {rate} -i - -threads 1", options, path, data=np.uint8(frames).tobytes())
+    ffmpeg(
+        f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {rate} -i - -threads 1",
+        options,
+        path,
+        data=np.uint8(frames).tobytes(),
+    )
     return path
 
 
 def decode(path, height, width):
-    raw = ffmpeg("-i", path, "-vsync passthrough -sws_flags bilinear+accurate_rnd+full_chroma_int -f rawvideo -pix_fmt rgb24 -")
+    raw = ffmpeg(
+        "-i", path, "-vsync passthrough -sws_flags bilinear+accurate_rnd+full_chroma_int -f rawvideo -pix_fmt rgb24 -"
+    )
     return np.frombuffer(raw, np.uint8).reshape(-1, height, width, 3)
 
 
@@ -37,7 +46,11 @@ def counter(numbers, height=48, width=64):
 def numbers(clips):
     """Reads them from (clip, channel, time, height, width)."""
     rows = np.asarray(clips)[:, 1, :, 5]
-    return ((rows[..., (2 * np.arange(BITS) + 1) * rows.shape[-1] // (2 * BITS)] > 120) << np.arange(BITS)).sum(-1).tolist()
+    return (
+        ((rows[..., (2 * np.arange(BITS) + 1) * rows.shape[-1] // (2 * BITS)] > 120) << np.arange(BITS))
+        .sum(-1)
+        .tolist()
+    )
 
 
 def smooth(count, height, width, speed=0):
@@ -57,7 +70,9 @@ def reader(folder, *records):
 def clips_of(path, starts=(0,), length=1, size=(48, 64), **attributes):
     attributes = UNCHANGED | {"batch_size": 1, "no_prefetch": 1, "clip_start_positions": list(starts)} | attributes
     source = reader(path.parent, record(path.read_bytes(), np.int32([0])))
-    return dp.ops.VideoInput(source, length_rgb=length, crop_height=size[0], crop_width=size[1], **attributes)[0].numpy()
+    return dp.ops.VideoInput(source, length_rgb=length, crop_height=size[0], crop_width=size[1], **attributes)[
+        0
+    ].numpy()
 
 
 def frames_of(*arguments, **attributes):

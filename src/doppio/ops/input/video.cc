@@ -1,4 +1,5 @@
 #include "doppio/base/integers.h"
+#include "doppio/base/parallel.h"
 #include "doppio/ops/families.h"
 #include "doppio/ops/input/colours.kernel.h"
 #include "doppio/ops/input/prefetching.h"
@@ -29,8 +30,11 @@ struct VideoInput {
     describe_loader(s, loader);
     require(options.batch <= Prefetching::kLargestBatch && options.threads <= kMostThreads,
             "batch_size must be at most {}, and num_decode_threads {}", Prefetching::kLargestBatch, kMostThreads);
-    for (const auto& [wanted, part] : {std::pair(loader.wants_rgb, Loader::kPixels), {loader.wants_flow, Loader::kFlow},
-                                       {true, Loader::kLabels}, {loader.wants_ids, Loader::kIds}, {wants_starts, Loader::kStarts}}) {
+    for (const auto& [wanted, part] : {std::pair(loader.wants_rgb, Loader::kPixels),
+                                       {loader.wants_flow, Loader::kFlow},
+                                       {true, Loader::kLabels},
+                                       {loader.wants_ids, Loader::kIds},
+                                       {wants_starts, Loader::kStarts}}) {
       if (wanted) parts.push_back(part);
     }
     s.output("outputs").view();
@@ -40,7 +44,8 @@ struct VideoInput {
   /// It does not depend on the threads, or neither would the records that each of two operators gets from one reader.
   int64_t videos_ahead() const {
     const int64_t frames = 3 * loader.length + 4 * loader.flow.channels() * loader.flow.length;
-    const int64_t bytes = checked_count({loader.views(), frames, loader.framing.crop.height, loader.framing.crop.width});
+    const int64_t bytes =
+        checked_count({loader.views(), frames, loader.framing.crop.height, loader.framing.crop.width});
     return std::max(options.batch, std::min<int64_t>(256 * kMiB / bytes, 64));
   }
 
@@ -48,12 +53,14 @@ struct VideoInput {
     // A missing library is no fault of any record.
     video::decoder_module();
     if (loader.wants_flow) video::flow_module();
-    return [loader = loader, files = ctx.files(), key = ctx.random().key](const formats::Record& record, int64_t serial) {
+    return [loader = loader, files = ctx.files(), key = ctx.random().key](const formats::Record& record,
+                                                                          int64_t serial) {
       return loader.load(video::VideoRecord(record.value), files, video::Draws({key, static_cast<uint64_t>(serial)}));
     };
   }
 
   void run(Context& ctx, Outputs outputs) {
+    const SerialScope alone;  // the pool's threads would spin on the cores that decode
     options.ahead = videos_ahead();
     const input::Prefetcher::Batch batch = prefetching.next(ctx, options, [&] { return start(ctx); });
     const auto joined = [&](Loader::Part part) {
