@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +38,10 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 def _in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     workspace.ResetWorkspace()
+
+
+def files_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
 
 
 def run(*arguments, **attributes):
@@ -125,7 +130,7 @@ def test_objects():
     workspace.FeedBlob("note", b"\0text")
     with pytest.raises(dp.Error, match='blob "queue": it holds .*BlobsQueue, which cannot be saved'):
         run("Save", "note queue", "", db="db", db_type="minidb")
-    assert os.listdir() == []
+    assert files_in(".") == []
     run("Save", "mutex note", "", db="db", db_type="minidb")
     workspace.ResetWorkspace()
     run("Load", "", "mutex note", db="db", db_type="minidb")
@@ -139,7 +144,7 @@ def test_checkpoints_by_iteration_under_the_root_folder():
     for iteration in range(1, 7):
         workspace.FeedBlob("iteration", np.int64([iteration]))
         run("Checkpoint", "iteration", "", db="at%%%03d", db_type="minidb", every=3)
-    assert sorted(os.listdir("root")) == ["at%003", "at%006"]
+    assert files_in("root") == ["at%003", "at%006"]
     for name, absolute, exists in [("at%003", 0, True), ("at%003", 1, False), ("at%004", 0, False)]:
         run("DBExists", "", "there", db_name=name, db_type="minidb", absolute_path=absolute)
         assert workspace.FetchBlob("there") == exists
@@ -215,7 +220,7 @@ def test_a_full_disk_leaves_the_old_checkpoint(kind):
     """
     assert "Save: db: " in run_python(script)
     assert load(kind=kind)["a"] == 1
-    assert os.listdir() == ["db"]
+    assert files_in(".") == ["db"]
 
 
 @every_kind

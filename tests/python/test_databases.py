@@ -192,4 +192,4 @@ def test_a_built_database_keeps_its_order_and_has_many_readers(listed, kind):
 def test_a_list_that_is_not_clear(listed, contents, message):
     listed.write_bytes(contents)
     assert message in doppio("build", listed, "made")
-    assert not os.path.exists("made")
+    assert not (listed.parents[1] / "made").exists()

@@ -140,7 +140,8 @@ def test_odd_sizes(tmp_path, name, options):
 @pytest.mark.parametrize("pixels", ["yuv420p", "yuv420p10le"])
 def test_colours(tmp_path, space, levels, pixels):
     colours = np.array([[230, 20, 20], [20, 230, 20], [20, 20, 230], [5, 5, 5], [250, 250, 250]])
-    options = f"-vf scale=out_color_matrix={space}:out_range={levels} -colorspace {space} -color_range {levels} -pix_fmt {pixels} -qp 0"
+    options = f"-vf scale=out_color_matrix={space}:out_range={levels} -pix_fmt {pixels} -qp 0"
+    options += f" -colorspace {space} -color_range {levels}"
     path = encode(tmp_path / "a.mp4", np.broadcast_to(colours[:, None, None], (5, 48, 64, 3)), options)
     np.testing.assert_allclose(frames_of(path, length=5)[:, 9, 9], colours, atol=3)
 

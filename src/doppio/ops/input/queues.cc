@@ -21,13 +21,21 @@ struct CreateBlobsQueue {
   static constexpr auto doc = "An empty queue of records. Tensors stay on their devices in it, and are not copied.";
   int64_t capacity = 1;
   int64_t width = 1;
+  bool unique = false;
+  std::vector<std::string> names;
 
   void describe(Schema& s) {
     s.not_inferable().output("queue").object();
     s.attribute("capacity", capacity, "the records that it can hold").at_least(1);
     s.attribute("num_blobs", width, "the blobs of a record").at_least(1);
+    s.attribute("enforce_unique_name", unique, "fail if the blob holds a queue already");
+    s.attribute("field_names", names, "not needed");
+    require(names.empty() || std::ssize(names) == width, "there are {} field names for {} blobs", names.size(), width);
   }
-  void run(Context& ctx) const { ctx.output_blob(0).emplace<BlobsQueue>(capacity, width); }
+  void run(Context& ctx) const {
+    require(!unique || !ctx.output_blob(0).holds<BlobsQueue>(), "the queue exists already");
+    ctx.output_blob(0).emplace<BlobsQueue>(capacity, width);
+  }
 };
 
 struct CloseBlobsQueue {
@@ -39,8 +47,9 @@ struct CloseBlobsQueue {
 
 template <bool Safe>
 struct Enqueue {
-  static constexpr auto doc = Safe ? "EnqueueBlobs with a last output, which is true, instead of an error, if the queue is closed."
-                                   : "Adds a record to a queue, once there is room. The outputs are the blobs again.";
+  static constexpr auto doc =
+      Safe ? "EnqueueBlobs with a last output, which is true, instead of an error, if the queue is closed."
+           : "Adds a record to a queue, once there is room. The outputs are the blobs again.";
   size_t width = 0;
 
   void describe(Schema& s) {
@@ -70,7 +79,8 @@ struct Enqueue {
 };
 
 struct DequeueBlobs {
-  static constexpr auto doc = "Takes a record from a queue, once there is one. It fails if the queue is closed and drained.";
+  static constexpr auto doc =
+      "Takes a record from a queue, once there is one. It fails if the queue is closed and drained.";
   float timeout = 0;
   size_t width = 0;
 
@@ -83,7 +93,8 @@ struct DequeueBlobs {
     constexpr float kForever = 1e9;
     const auto queue = queue_of(ctx, width);
     const Deadline deadline = timeout > 0 && timeout < kForever
-                                  ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(std::chrono::duration<float>(timeout))
+                                  ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(
+                                                                 std::chrono::duration<float>(timeout))
                                   : Deadline::max();
     std::optional<Record> record;
     ctx.wait([&] { record = queue->pop(deadline); });
@@ -97,7 +108,8 @@ Tensor join_rows(const std::vector<Record>& records, size_t position) {
   int64_t rows = 0;
   for (const Record& record : records) {
     const Tensor& part = record[position].stored_tensor();
-    require(first.rank() > 0 && part.rank() > 0 && part.dtype() == first.dtype() && part.shape().from(1) == first.shape().from(1),
+    require(first.rank() > 0 && part.rank() > 0 && part.dtype() == first.dtype() &&
+                part.shape().from(1) == first.shape().from(1),
             "blob {} is {} in one record and {} in another, which do not join on axis 0", position, first, part);
     rows += part.size(0);
   }
@@ -118,7 +130,15 @@ struct SafeDequeueBlobs {
   size_t width = 0;
 
   void describe(Schema& s) {
-    s.effect().not_inferable().input("queue").object().output("blobs").object().output("more_then_ended").repeated().object();
+    s.effect()
+        .not_inferable()
+        .input("queue")
+        .object()
+        .output("blobs")
+        .object()
+        .output("more_then_ended")
+        .repeated()
+        .object();
     s.attribute("num_records", count, "how many; fewer if the queue is closed meanwhile").at_least(1);
     width = std::max<size_t>(s.output_count(), 2) - 1;
   }
