@@ -3,10 +3,12 @@
 
 #include "doppio/base/config.h"
 #include "doppio/base/error.h"
+#include "doppio/base/files.h"
 #include "doppio/base/parallel.h"
 #include "doppio/exec/call.h"
 #include "doppio/exec/model.h"
 #include "doppio/exec/net.h"
+#include "doppio/exec/run_plan.h"
 #include "doppio/formats/caffe2.h"
 #include "doppio/formats/tensor_files.h"
 #include "doppio/graph/gradients.h"
@@ -14,5 +16,3 @@
 #include "doppio/tensor/batch.h"
 #include "doppio/tensor/copy.h"
 #include "doppio/tensor/dlpack.h"
-#include "doppio/exec/run_plan.h"
-#include "doppio/base/files.h"

@@ -3,7 +3,11 @@
 import numpy as np
 
 import detection_examples
+import elementwise_examples
+import layer_examples
 import references as ref
+import segment_examples
+import training_examples
 from support import counting, ex, floats
 
 
@@ -463,12 +467,27 @@ EXAMPLES = {
     "XavierFill": random_fill(),
     "MSRAFill": random_fill(),
     **detection_examples.EXAMPLES,
+    **elementwise_examples.EXAMPLES,
+    **layer_examples.EXAMPLES,
+    **segment_examples.EXAMPLES,
+    **training_examples.EXAMPLES,
 }
 
 # These take or make objects, work on blobs by name, or have no output. Their own tests run them in nets.
 TESTED_IN_NETS = [
     *["Checkpoint", "CreateDB", "DBExists", "Load", "Save", "TensorProtosDBInput", "VideoInput"],
     *["CloseBlobsQueue", "CreateBlobsQueue", "DequeueBlobs", "EnqueueBlobs", "SafeDequeueBlobs", "SafeEnqueueBlobs"],
+    *[
+        "AtomicIter",
+        "CheckCounterDone",
+        "CountDown",
+        "CountUp",
+        "CreateCounter",
+        "Iter",
+        "ResetCounter",
+        "RetrieveCount",
+    ],
+    *["Assert", "EnforceFinite", "Free", "RecurrentNetwork", "ZeroGradient"],
     "AtomicAppend",
     "CreateMap",
     "CreateMutex",

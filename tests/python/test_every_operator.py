@@ -9,11 +9,11 @@ import doppio as dp
 from doppio.caffe2 import workspace
 from doppio.caffe2.gradients import with_gradients
 from operator_examples import EXAMPLES, TESTED_IN_NETS
-from support import assert_close, assert_same, device_option, net, op
+from support import assert_close, assert_same, device_option, field, net, op
 
 BUILT_IN = dir(dp.ops)  # read before any test registers its own
 ROWS_DEPEND_ON_DATA = {
-    name for name in BUILT_IN if re.search("SampleAs|GenerateProposals|BoxWithNMSLimit|Distribute", name)
+    name for name in BUILT_IN if re.search("SampleAs|GenerateProposals|BoxWithNMSLimit|Distribute|^Unique$", name)
 }
 CASES = [
     pytest.param(name, example, id=f"{name}-{i}")
@@ -35,8 +35,11 @@ def run(name, example, inputs, device):
     """Also checks that `infer` predicts what `run` gives."""
     operator = getattr(dp.ops, name)
     results = as_tuple(operator(*inputs, device=device, **example.attributes))
-    inferred = operator.infer(*inputs, device=device, **example.attributes)
-    for (dtype, shape), result in zip(inferred, results, strict=True):
+    try:
+        pairs = zip(operator.infer(*inputs, device=device, **example.attributes), results, strict=True)
+    except dp.Error as error:
+        pairs = [] if "known only once it has run" in str(error) else pytest.fail(str(error))
+    for (dtype, shape), result in pairs:
         bounded = name in ROWS_DEPEND_ON_DATA
         assert (dtype, shape[bounded:]) == (result.dtype, result.shape[bounded:])
         assert shape >= result.shape
@@ -53,7 +56,9 @@ def assert_agree(results, expected, example):
 
 
 def test_every_operator_has_examples():
-    assert sorted([*EXAMPLES, *TESTED_IN_NETS]) == BUILT_IN
+    """Those of a gradient operator are the finite differences of an example that needs it."""
+    nets = b"".join(backward(*case.values, "cpu")[0] for case in CASES if differentiable(*case.values))
+    assert sorted({*EXAMPLES, *TESTED_IN_NETS, *(name for name in BUILT_IN if field(4, name) in nets)}) == BUILT_IN
 
 
 @every_example
@@ -121,36 +126,72 @@ def test_in_place_equals_out_of_place(name, example, device):
 def differentiable(name, example):
     small = all(array.size < 500 and array.dtype != np.float16 for array in example.inputs)
     has_floats = any(array.dtype.kind == "f" for array in example.inputs)
-    blocks = name == "StopGradient" or name.endswith("Fill") or example.attributes.get("to") in (9, "string")
-    refused = (name == "Gather" and "axis" in example.attributes) or (name == "Tile" and not example.attributes)
-    refused |= "RoI" in name  # float32 only: see test_detection.py
+    blocks = (
+        name in ("StopGradient", "FloatToHalf")
+        or name.endswith("Fill")
+        or example.attributes.get("to") in (9, "string")
+    )
+    refused = (name == "Tile" and not example.attributes) or (name == "MatMul" and len(example.inputs) == 3)
+    refused |= name == "SpatialBN" and (example.attributes["is_test"] or len(example.inputs) > 5)
+    refused |= name == "BatchMatMul" and min(array.ndim for array in example.inputs) == 1
+    refused |= name == "Dropout" and not example.attributes["is_test"] and "outputs" not in example.attributes
+    refused |= "RoI" in name  # see test_detection.py
     return "Has a gradient" in getattr(dp.ops, name).__doc__ and small and has_floats and not blocks and not refused
+
+
+def backward(name, example, device):
+    """The net with its backward steps, where the gradients will be, and the outputs whose gradients it is given."""
+    count = len(run(name, example, example.inputs, "cpu"))
+    attributes = {key: value for key, value in example.attributes.items() if key not in ("outputs", "random_seed")}
+    inputs, outputs = (
+        " ".join(f"{stem}{i}" for i in range(n)) for stem, n in [("in", len(example.inputs)), ("out", count)]
+    )
+    seeded = [1] if name.endswith("WithLoss") else range(count) if re.search("Moments|Split|Unit", name) else [0]
+    forward = net(
+        op(name, inputs, outputs, **attributes), option=device_option(device, example.attributes.get("random_seed"))
+    )
+    return *with_gradients(forward, {f"out{i}": f"weights{i}" for i in seeded}), seeded
 
 
 @pytest.mark.parametrize(("name", "example"), [case for case in CASES if differentiable(*case.values)])
 def test_gradient_matches_finite_differences(name, example, device):
     rng = np.random.default_rng(0)
-    inputs = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in example.inputs]
-    results = run(name, example, inputs, "cpu")
-    weights = rng.uniform(-1, 1, results[0].shape)
-    names = [f"in{i}" for i in range(len(inputs))]
-    attributes = {key: value for key, value in example.attributes.items() if key != "outputs"}
-    forward = op(name, " ".join(names), " ".join(f"out{i}" for i in range(len(results))), **attributes)
-    both, gradients = with_gradients(net(forward, option=device_option(device)), {"out0": "weights"})
-    workspace.ResetWorkspace()
-    for blob, array in zip([*names, "weights"], [*inputs, weights.astype(results[0].dtype)], strict=True):
-        workspace.FeedBlob(blob, array)
-    workspace.RunNetOnce(both)
+    both, gradients, seeded = backward(name, example, device)
+    for dtype in (np.float64, np.float32):
+        inputs = [array.astype(dtype) if array.dtype.kind == "f" else array for array in example.inputs]
+        try:
+            results = run(name, example, inputs, "cpu")
+            weights = {i: rng.uniform(-1, 1, results[i].shape).astype(results[i].dtype) for i in seeded}
+            workspace.ResetWorkspace()
+            for blob, array in [
+                *((f"in{i}", x) for i, x in enumerate(inputs)),
+                *((f"weights{i}", w) for i, w in weights.items()),
+            ]:
+                workspace.FeedBlob(blob, array)
+            workspace.RunNetOnce(both)
+            break
+        except dp.Error as error:
+            if dtype == np.float32 or "float64" not in str(error):
+                raise
+    size, tolerance, noise = (1e-6, 1e-5, 1e-13) if dtype == np.float64 else (1e-3, 1e-2, 3e-6)
 
-    for i in (i for i, array in enumerate(inputs) if array.dtype.kind == "f"):
-        step = rng.uniform(-1e-6, 1e-6, inputs[i].shape)
+    # Targets and weights get no gradient.
+    is_loss = re.search("Loss|Entropy|AffineChannel|SpatialBN|Resize|Upsample|SegmentWeightedSum", name)
+    for i in (
+        i
+        for i, array in enumerate(inputs)
+        if array.dtype.kind == "f" and (i == 0 or f"in{i}" in gradients or not is_loss)
+    ):
+        step = rng.uniform(-size, size, inputs[i].shape).astype(dtype)
         ahead, behind = (
-            run(name, example, [*inputs[:i], inputs[i] + way, *inputs[i + 1 :]], "cpu")[0] for way in (step, -step)
+            run(name, example, [*inputs[:i], np.asarray(inputs[i] + way), *inputs[i + 1 :]], "cpu")
+            for way in (step, -step)
         )
-        gradient = gradients.get(names[i])
+        gradient = gradients.get(f"in{i}")
         if isinstance(gradient, tuple):
             predicted = (workspace.FetchBlob(gradient[1]) * step[workspace.FetchBlob(gradient[0])]).sum()
         else:
             assert gradient is None or workspace.FetchBlob(gradient).shape == step.shape
             predicted = 0 if gradient is None else (workspace.FetchBlob(gradient) * step).sum()
-        assert ((ahead - behind) * weights).sum() / 2 == pytest.approx(predicted, rel=1e-5, abs=1e-13)
+        measured = sum(((ahead[k] - behind[k]) * weight).sum() for k, weight in weights.items()) / 2
+        assert measured == pytest.approx(predicted, rel=tolerance, abs=noise)

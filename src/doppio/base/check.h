@@ -1,5 +1,15 @@
 #pragma once
 
+#ifdef __CUDACC__
+
+namespace doppio {
+// nvcc cannot read fmt. It parses the host code that stands beside kernels, and g++ compiles it.
+template <class... Args>
+void require(bool holds, const char* format, const Args&... args);
+}  // namespace doppio
+
+#else
+
 #include <fmt/core.h>
 
 #include <cstdint>
@@ -67,3 +77,5 @@ inline int64_t checked_add(int64_t a, int64_t b) {
 }
 
 }  // namespace doppio
+
+#endif

@@ -1,9 +1,9 @@
 // Each command prints its result, and returns the process's exit status.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 namespace doppio::cli {
 

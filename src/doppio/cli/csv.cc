@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "doppio/base/check.h"
 #include <utility>
+#include "doppio/base/check.h"
 
 namespace doppio::cli {
 namespace {
@@ -25,7 +25,9 @@ class Scanner {
 
  private:
   bool skip(std::string_view text) { return rest_.starts_with(text) && (rest_.remove_prefix(text.size()), true); }
-  std::string_view take(size_t count) { return std::exchange(rest_, rest_.substr(std::min(count, rest_.size()))).substr(0, count); }
+  std::string_view take(size_t count) {
+    return std::exchange(rest_, rest_.substr(std::min(count, rest_.size()))).substr(0, count);
+  }
   void skip_spaces() { take(rest_.find_first_not_of(separator_ == '\t' ? " " : " \t")); }
 
   std::string cell() {

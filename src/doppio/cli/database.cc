@@ -1,10 +1,10 @@
+#include "doppio/base/check.h"
 #include "doppio/base/progress.h"
 #include "doppio/cli/commands.h"
 #include "doppio/cli/video_list.h"
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/file.h"
 #include "doppio/video/record.h"
-#include "doppio/base/check.h"
 
 namespace doppio::cli {
 namespace {
@@ -12,7 +12,8 @@ namespace {
 /// A stranger's bytes must not steer the terminal.
 std::string printable(std::string_view bytes) {
   std::string shown;
-  for (const unsigned char byte : bytes) shown += std::iscntrl(byte) != 0 ? text("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
+  for (const unsigned char byte : bytes)
+    shown += std::iscntrl(byte) != 0 ? text("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
   return shown;
 }
 
@@ -54,13 +55,15 @@ int build_database(const BuildDatabaseOptions& options) {
     for (size_t i = 0; i < videos.size(); ++i, progress.advance()) {
       const auto& [path, labels, start_frame, id] = videos[i];
       // Keys of one length sort in the list's order.
-      writer->put(text("{:010}", i), video::encode_record(options.embed ? contents_of(path) : path.string(), labels, start_frame, id), {});
+      writer->put(text("{:010}", i),
+                  video::encode_record(options.embed ? contents_of(path) : path.string(), labels, start_frame, id), {});
     }
     writer->commit();
   } catch (const std::exception&) {
     rethrow_at(options.path);
   }
-  fmt::print("{}", text("{}: {} of {} videos, for use_local_file={}\n", options.path, kind, videos.size(), options.embed ? 0 : 1));
+  fmt::print("{}", text("{}: {} of {} videos, for use_local_file={}\n", options.path, kind, videos.size(),
+                        options.embed ? 0 : 1));
   return 0;
 }
 

@@ -23,9 +23,11 @@ void add_model_options(CLI::App& command, ModelCommandOptions& options) {
   command.add_option("--input", options.inputs, "One array, or a file of named arrays; repeatable")
       ->type_name("NAME=FILE.npy | FILE.npz")
       ->allow_extra_args(false);
-  command.add_option("--weights", options.weights, "A checkpoint, .safetensors or .npz, to replace the init net's weights")
+  command
+      .add_option("--weights", options.weights, "A checkpoint, .safetensors or .npz, to replace the init net's weights")
       ->type_name("FILE");
-  command.add_option("--files", options.files, "The folder in which the nets may read and write files; by default none")
+  command
+      .add_option("--files", options.files, "The folder in which the nets may read and write files; by default none")
       ->type_name("FOLDER");
   command.add_option("--precision", options.precision, "fp32, tf32, fp16 or bf16")->capture_default_str();
   command.add_flag("--strict", options.strict, "Refuse operators that would fall back to the host");
@@ -76,7 +78,9 @@ int dispatch_command(int argc, char** argv) {
   ListDatabaseOptions list_options;
   CLI::App& list_command = *db_command.add_subcommand("list", "Show the records of a minidb, LMDB or LevelDB");
   list_command.add_option("DB", list_options.path)->required();
-  list_command.add_option("--limit", list_options.limit, "How many to show; 0 for all")->capture_default_str()->check(CLI::NonNegativeNumber);
+  list_command.add_option("--limit", list_options.limit, "How many to show; 0 for all")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
   BuildDatabaseOptions build_options;
   CLI::App& build_command = *db_command.add_subcommand("build", "Make a database for VideoInput from a list of videos");
   build_command.add_option("CSV", build_options.list, "Paths and labels; perhaps also start_frame and id")->required();

@@ -4,11 +4,11 @@
 #include <charconv>
 #include <map>
 
+#include <span>
 #include "doppio/base/check.h"
 #include "doppio/base/ranges.h"
 #include "doppio/cli/csv.h"
 #include "doppio/formats/file.h"
-#include <span>
 
 namespace doppio::cli {
 namespace {
@@ -28,7 +28,8 @@ char separator_of(std::string_view contents) {
     if (!quoted) outside += letter;
   }
   // Semicolons may also part the labels of one cell.
-  const bool comma_first = outside.find(',') < outside.find(';') && outside.find_first_not_of("0123456789,; \"", outside.find(',')) == std::string::npos;
+  const bool comma_first = outside.find(',') < outside.find(';') &&
+                           outside.find_first_not_of("0123456789,; \"", outside.find(',')) == std::string::npos;
   for (const char separator : {'\t', comma_first ? ',' : ';', ','}) {
     if (contains(outside, separator)) return separator;
   }
@@ -38,17 +39,20 @@ char separator_of(std::string_view contents) {
 /// Empty if the row is no header.
 Columns header_of(const CsvRow& row) {
   static const std::map<std::string, Column> kNames{
-      {"path", kPath},   {"video", kPath},   {"file", kPath},         {"filename", kPath},   {"video_path", kPath}, {"org_video", kPath},
-      {"label", kLabel}, {"labels", kLabel}, {"class", kLabel}, {"start_frame", kStart}, {"start_frm", kStart}, {"id", kId},
-      {"video_id", kId}};
+      {"path", kPath},       {"video", kPath},  {"file", kPath},    {"filename", kPath}, {"video_path", kPath},
+      {"org_video", kPath},  {"label", kLabel}, {"labels", kLabel}, {"class", kLabel},   {"start_frame", kStart},
+      {"start_frm", kStart}, {"id", kId},       {"video_id", kId}};
   Columns columns;
   for (size_t i = 0; i < row.cells.size(); ++i) {
     std::string name = row.cells[i];
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return letter == ' ' ? '_' : std::tolower(letter); });
+    std::ranges::transform(name, name.begin(),
+                           [](unsigned char letter) { return letter == ' ' ? '_' : std::tolower(letter); });
     const auto known = kNames.find(name);
-    require(known == kNames.end() || columns.emplace(known->second, i).second, "column \"{}\" means the same as an earlier one", row.cells[i]);
+    require(known == kNames.end() || columns.emplace(known->second, i).second,
+            "column \"{}\" means the same as an earlier one", row.cells[i]);
   }
-  require(columns.empty() || (columns.contains(kPath) && columns.contains(kLabel)), "the header needs a column called path, and one called label");
+  require(columns.empty() || (columns.contains(kPath) && columns.contains(kLabel)),
+          "the header needs a column called path, and one called label");
   return columns;
 }
 
@@ -58,7 +62,8 @@ T integer_of(std::string_view cell, std::string_view what) {
   T value = 0;
   const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
   const std::string_view rest(end, cell.end());
-  require(error == std::errc() && (rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos)),
+  require(error == std::errc() &&
+              (rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos)),
           "{} must be a whole number of {} bits, got \"{}\"", what, 8 * sizeof(T), cell);
   return value;
 }
@@ -76,9 +81,13 @@ std::vector<int32_t> labels_of(std::string_view cell) {
 }
 
 ListedVideo video_of(const CsvRow& row, const Columns& columns, const fs::path& folder, int64_t index) {
-  const auto cell = [&](Column column) { return columns.at(column) < row.cells.size() ? row.cells[columns.at(column)] : ""; };
+  const auto cell = [&](Column column) {
+    return columns.at(column) < row.cells.size() ? row.cells[columns.at(column)] : "";
+  };
   ListedVideo video{absolute(folder / cell(kPath)), labels_of(cell(kLabel))};
-  require(is_regular_file(video.path), "there is no file {}; relative paths count from the list's folder, and the list must be UTF-8", video.path.string());
+  require(is_regular_file(video.path),
+          "there is no file {}; relative paths count from the list's folder, and the list must be UTF-8",
+          video.path.string());
   if (columns.contains(kStart)) video.start_frame = integer_of<int32_t>(cell(kStart), "a start frame");
   require(video.start_frame.value_or(0) >= 0, "a start frame cannot be negative");
   video.id = columns.contains(kId) ? integer_of<int64_t>(cell(kId), "an id") : index;
@@ -98,7 +107,9 @@ std::vector<ListedVideo> parse(std::string_view contents, const fs::path& folder
   std::vector<ListedVideo> videos;
   for (const CsvRow& row : std::span(rows).subspan(has_header ? 1 : 0)) {
     try {
-      require(row.cells.size() <= width, "it has {} cells for {} columns; name the columns in a header, and quote cells that hold the separator", row.cells.size(), width);
+      require(row.cells.size() <= width,
+              "it has {} cells for {} columns; name the columns in a header, and quote cells that hold the separator",
+              row.cells.size(), width);
       videos.push_back(video_of(row, columns, folder, std::ssize(videos)));
     } catch (const std::exception&) {
       rethrow_at(text("line {}", row.line));

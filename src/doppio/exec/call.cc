@@ -1,16 +1,19 @@
 #include "doppio/exec/call.h"
 
+#include "doppio/base/files.h"
 #include "doppio/base/finally.h"
 #include "doppio/exec/step.h"
-#include "doppio/base/files.h"
 
 namespace doppio {
 
 struct Callable::State {
   State(OperatorDef op, const CallOptions& options)
       : definition(std::move(op)),
-        step(definition,
-             {.target = {*options.device}, .binding = true, .random_seed = options.random_seed, .inputs_recur = false, .surroundings = {std::make_shared<Files>(Files::anywhere())}}),
+        step(definition, {.target = {*options.device},
+                          .binding = true,
+                          .random_seed = options.random_seed,
+                          .inputs_recur = false,
+                          .surroundings = {std::make_shared<Files>(Files::anywhere())}}),
         blobs(definition.inputs.size() + step.output_count()) {
     const Schema& schema = step.op().schema();
     const std::vector<std::string> unread = schema.unread_arguments();

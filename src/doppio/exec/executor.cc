@@ -10,7 +10,9 @@ Step& Executor::add(const OperatorDef& definition, size_t position, Binding blob
   const Step::Placement placement{{around_.binding ? device : option.device(), around_.target.precision},
                                   around_.binding,
                                   option.random_seed,
-                                  around_.position + static_cast<uint32_t>(position), true, around_.surroundings};
+                                  around_.position + static_cast<uint32_t>(position),
+                                  true,
+                                  around_.surroundings};
   try {
     Step step(definition, placement);
     require(step.output_count() == blobs.outputs.size(), "it has no output");

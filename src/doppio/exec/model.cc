@@ -4,13 +4,13 @@
 
 #include <set>
 
+#include "doppio/base/files.h"
 #include "doppio/exec/explain.h"
 #include "doppio/exec/net.h"
 #include "doppio/exec/variant.h"
 #include "doppio/formats/caffe2.h"
 #include "doppio/graph/dtypes.h"
 #include "doppio/ops/registry.h"
-#include "doppio/base/files.h"
 
 namespace doppio {
 namespace {
@@ -29,7 +29,7 @@ Model::Model(NetDef predict, NetDef init, const ModelOptions& options)
     : program_(std::move(predict), std::move(init), options.outputs, options.weights),
       target_{options.device, options.precision},
       optimize_(options.optimize),
- files_(std::make_shared<Files>(options.files ? Files::under(*options.files) : Files())),
+      files_(std::make_shared<Files>(options.files ? Files::under(*options.files) : Files())),
       input_names_(program_.graph.names_of(program_.inputs)),
       output_names_(program_.graph.names_of(program_.graph.outputs)) {
   const graph::Graph& graph = program_.graph;

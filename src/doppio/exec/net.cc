@@ -1,11 +1,11 @@
 #include "doppio/exec/net.h"
 
-#include "doppio/graph/captures.h"
-#include "doppio/graph/support.h"
-#include "doppio/ops/registry.h"
 #include "doppio/base/finally.h"
 #include "doppio/base/interrupt.h"
+#include "doppio/graph/captures.h"
+#include "doppio/graph/support.h"
 #include "doppio/op/blob_lock.h"
+#include "doppio/ops/registry.h"
 
 namespace doppio {
 namespace {
@@ -27,7 +27,9 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(std::make_shared<const NetDef>(std::move(definition)), workspace,
-          Step::Placement{.target = target.value_or(Target()), .binding = target.has_value(), .surroundings = workspace.surroundings()}) {}
+          Step::Placement{.target = target.value_or(Target()),
+                          .binding = target.has_value(),
+                          .surroundings = workspace.surroundings()}) {}
 
 Net::Net(OperatorDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(net_of(std::move(definition)), workspace, target) {}

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "doppio/exec/executor.h"
-#include <thread>
 #include <mutex>
+#include <thread>
+#include "doppio/exec/executor.h"
 
 namespace doppio {
 

@@ -36,7 +36,8 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
   require_self_contained(init, net);
   for (size_t i = 0; i < init.operators.size(); ++i) {
     require(init.operators[i].type != "Load" || !init.operators[i].outputs.empty(),
-            "{}: a model must know what its init net loads; name the outputs, or give the checkpoint as weights", label_of(init, i));
+            "{}: a model must know what its init net loads; name the outputs, or give the checkpoint as weights",
+            label_of(init, i));
   }
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
   for (const std::string& name : outputs ? *outputs : graph::default_outputs(graph, operators())) {

@@ -113,8 +113,9 @@ class BuiltStep {
     if (stop_ == nullptr) return false;
     const std::scoped_lock lock(*around_.workspace().surroundings().lock);
     if (stop_->empty()) return false;
-    require(stop_->holds_tensor() && stop_->stored_tensor().dtype() == DType::Bool && stop_->stored_tensor().count() == 1,
-            "step \"{}\": its stop blob \"{}\" must be one bool, got {}", step_.name, step_.stop_blob, *stop_);
+    require(
+        stop_->holds_tensor() && stop_->stored_tensor().dtype() == DType::Bool && stop_->stored_tensor().count() == 1,
+        "step \"{}\": its stop blob \"{}\" must be one bool, got {}", step_.name, step_.stop_blob, *stop_);
     return stop_->stored_tensor().to_vector<bool>()[0];
   }
 

@@ -6,7 +6,10 @@
 namespace doppio {
 
 Session::Session(const graph::Graph& graph, Target target, bool planned, std::shared_ptr<const Files> files)
-    : graph_(graph), device_(target.device), blobs_(graph.values.size()), executor_(graph.net, {.target = target, .binding = true, .surroundings = {std::move(files)}}) {
+    : graph_(graph),
+      device_(target.device),
+      blobs_(graph.values.size()),
+      executor_(graph.net, {.target = target, .binding = true, .surroundings = {std::move(files)}}) {
   std::ranges::transform(graph.values, blobs_.begin(), &graph::Value::constant);
   auto dying = last_uses(graph);
   for (auto& ids : dying) std::erase_if(ids, [&](graph::ValueId id) { return !graph.values[id].constant.empty(); });

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <mutex>
 
+#include <thread>
 #include "doppio/base/finally.h"
 #include "doppio/base/ranges.h"
 #include "doppio/exec/net.h"
+#include "doppio/op/blob_lock.h"
 #include "doppio/ops/registry.h"
 #include "doppio/tensor/copy.h"
-#include <thread>
-#include "doppio/op/blob_lock.h"
 
 namespace doppio {
 namespace {
@@ -35,7 +35,8 @@ Step::Step(const OperatorDef& definition, const Placement& placement)
   }
   acts_outside_ = schema.is_users() || schema.has_effect() || !schema.bodies().empty();
   const auto reaches_blob = [](const Port& port) { return port.object || (port.view && port.in_place > 0); };
-  needs_lock_ = std::ranges::any_of(schema.inputs(), reaches_blob) || std::ranges::any_of(schema.outputs(), reaches_blob);
+  needs_lock_ =
+      std::ranges::any_of(schema.inputs(), reaches_blob) || std::ranges::any_of(schema.outputs(), reaches_blob);
   has_views_ = std::ranges::any_of(schema.outputs(), &Port::view);
 }
 

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "doppio/base/ranges.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
-#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {
@@ -58,7 +58,8 @@ void require_trained(const graph::Graph& graph, const NetDef& init, const Stored
   for (const OperatorDef& op : init.operators) {
     if (!operators().has(op.type) || op.outputs.empty()) continue;
     // A constant may also be a setting, such as a loop's limit.
-    if (op.type == "ConstantFill" ? weights.contains(op.outputs[0]) : operators().sample(op.type)->schema().is_random())
+    if (op.type.ends_with("ConstantFill") ? weights.contains(op.outputs[0])
+                                          : operators().sample(op.type)->schema().is_random())
       starting_values.insert(op.outputs[0]);
   }
   std::set<std::string_view> untrained;

@@ -35,7 +35,8 @@ void restore_reader(Blob& blob, std::string_view bytes, const Files& files) {
              message.has_position() ? std::optional(message.position()) : std::nullopt,
              std::clamp<int64_t>(message.serial(), 0, INT64_MAX / 2)};
   }
-  const Reader::Source source{message.source(), parse_database_kind(message.db_type()), message.num_shards(), message.shard_id()};
+  const Reader::Source source{message.source(), parse_database_kind(message.db_type()), message.num_shards(),
+                              message.shard_id()};
   blob.emplace<Reader>(files.resolve(source.name), source, start);
 }
 

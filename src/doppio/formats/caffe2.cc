@@ -90,7 +90,8 @@ StepDef from_wire(const wire::ExecutionStep& message) {
   if (message.has_run_every_ms()) step.every_ms = message.run_every_ms();
   for (const wire::ExecutionStep& substep : message.substep()) step.substeps.push_back(from_wire(substep));
   if (message.has_report_net())
-    step.substeps.push_back({.nets = {message.report_net()}, .every_ms = kMillisecondsPerSecond * message.report_interval()});
+    step.substeps.push_back(
+        {.nets = {message.report_net()}, .every_ms = kMillisecondsPerSecond * message.report_interval()});
   return step;
 }
 

@@ -35,7 +35,8 @@ InputFile::InputFile(const std::filesystem::path& path)
     fail("it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   }
   size_ = status.st_size;
-  identity_ = text("{} {} {} {} {}", status.st_dev, status.st_ino, size_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  identity_ =
+      text("{} {} {} {} {}", status.st_dev, status.st_ino, size_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 InputFile::~InputFile() { close(descriptor_); }

@@ -43,13 +43,14 @@ class Assembly {
     const std::scoped_lock lock(mutex_);
     promised_ = std::max(promised_, record.message.record_count());
     if (record.tensor || options_.files == nullptr) return;
-    require(!tensors_.contains(name) && blobs_.emplace(name, restore_object(record.message, *options_.files)).second, "it is stored twice");
+    require(!tensors_.contains(name) && blobs_.emplace(name, restore_object(record.message, *options_.files)).second,
+            "it is stored twice");
   }
 
   std::map<std::string, Blob> finish(int64_t records) {
     for (auto& [name, partial] : tensors_) {
-      require(partial.filled == partial.tensor.count(), "blob \"{}\" is not whole: {} of its {} elements are there", name,
-              partial.filled, partial.tensor.count());
+      require(partial.filled == partial.tensor.count(), "blob \"{}\" is not whole: {} of its {} elements are there",
+              name, partial.filled, partial.tensor.count());
     }
     require(records >= promised_, "it is truncated: {} of its {} records are there", records, promised_);
     for (auto& [name, partial] : tensors_) {
@@ -74,12 +75,14 @@ class Assembly {
     auto& [tensor, device, chunks, filled] = tensors_[name];
     if (!tensor.defined()) {
       // An element takes at least a byte.
-      require(chunk.shape.product() <= room_, "it is not whole: the database is too small for {}{}", chunk.dtype, chunk.shape);
+      require(chunk.shape.product() <= room_, "it is not whole: the database is too small for {}{}", chunk.dtype,
+              chunk.shape);
       room_ -= chunk.shape.product();
       tensor = Tensor::empty(chunk.shape, chunk.dtype);
       device = chunk.device;
     }
-    require(tensor.dtype() == chunk.dtype && tensor.shape() == chunk.shape, "one chunk is of {}, and another of {}{}", tensor, chunk.dtype, chunk.shape);
+    require(tensor.dtype() == chunk.dtype && tensor.shape() == chunk.shape, "one chunk is of {}, and another of {}{}",
+            tensor, chunk.dtype, chunk.shape);
     const auto [place, added] = chunks.emplace(chunk.begin, chunk.end);
     const bool apart = added && (place == chunks.begin() || std::prev(place)->second <= chunk.begin) &&
                        (std::next(place) == chunks.end() || std::next(place)->first >= chunk.end);
@@ -131,7 +134,8 @@ std::string describe_value(std::string_view value) {
     if (split_fields(value, {wire::TensorProtos::kProtosFieldNumber}, "record").second.empty()) {
       std::vector<std::string> items;
       for (const Tensor& tensor : parse_tensors(value)) {
-        const bool is_long = tensor.dtype() == DType::String && tensor.count() > 0 && tensor.raw<std::string>()->size() > kShownBytes;
+        const bool is_long =
+            tensor.dtype() == DType::String && tensor.count() > 0 && tensor.raw<std::string>()->size() > kShownBytes;
         items.push_back(is_long               ? text("{} of {} bytes", tensor, tensor.raw<std::string>()->size())
                         : tensor.count() <= 4 ? text("{} ({})", tensor, first_elements(tensor, 4))
                                               : to_string(tensor));

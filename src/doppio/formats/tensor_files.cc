@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "doppio/base/check.h"
+#include "doppio/formats/checkpoint.h"
 #include "doppio/formats/npy.h"
 #include "doppio/formats/npz.h"
 #include "doppio/formats/safetensors.h"
-#include "doppio/formats/checkpoint.h"
 
 namespace doppio {
 
@@ -15,11 +15,13 @@ using namespace formats;
 
 namespace {
 
-NamedTensors read_checkpoint_tensors(const std::filesystem::path& path, Device device, std::optional<DType> float_dtype) {
+NamedTensors read_checkpoint_tensors(const std::filesystem::path& path, Device device,
+                                     std::optional<DType> float_dtype) {
   NamedTensors tensors;
   const auto every = [](std::string_view name) { return std::optional<std::string>(name); };
   for (const auto& [name, blob] : read_checkpoint(*open_database(path, kind_at(path)), every, {.device = device})) {
-    if (blob.holds_tensor()) tensors.emplace_back(name, blob.tensor().to(with_floats_as(float_dtype, blob.tensor().dtype())));
+    if (blob.holds_tensor())
+      tensors.emplace_back(name, blob.tensor().to(with_floats_as(float_dtype, blob.tensor().dtype())));
   }
   return tensors;
 }

@@ -11,7 +11,8 @@ namespace doppio {
 /// In the order of the file.
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
-/// Reads a .safetensors or .npz file or a checkpoint, told apart by their contents. `float_dtype` converts the floating tensors.
+/// Reads a .safetensors or .npz file or a checkpoint, told apart by their contents. `float_dtype` converts the floating
+/// tensors.
 NamedTensors load_tensors(const std::filesystem::path& path, Device device = {}, std::optional<DType> float_dtype = {});
 
 /// Writes the format that the path's extension names. An old file is replaced only by a whole new one.

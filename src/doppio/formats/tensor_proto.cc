@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "doppio/base/check.h"
 #include "doppio/formats/caffe2.h"
 #include "doppio/formats/wire.h"
 #include "doppio/kernels/copy.h"
-#include "doppio/base/check.h"
 
 namespace doppio::formats {
 namespace {
@@ -44,7 +44,8 @@ struct StoredChunk::Payload {
 };
 
 StoredChunk::StoredChunk(std::string_view bytes) : payload_(std::make_unique<Payload>()) {
-  const auto [bulk, rest] = split_fields(bytes, {Proto::kFloatDataFieldNumber, Proto::kDoubleDataFieldNumber}, "tensor");
+  const auto [bulk, rest] =
+      split_fields(bytes, {Proto::kFloatDataFieldNumber, Proto::kDoubleDataFieldNumber}, "tensor");
   Proto& message = payload_->message = parse_binary<Proto>(rest, "tensor");
   // A writer may also give the numbers in several runs, or one by one.
   const bool one_run = bulk.size() == 1 && message.float_data().empty() && message.double_data().empty();
@@ -85,7 +86,8 @@ StoredChunk::StoredChunk(std::string_view bytes) : payload_(std::make_unique<Pay
   begin = message.has_segment() ? message.segment().begin() : 0;
   end = message.has_segment() ? message.segment().end() : count;
   require(begin >= 0 && begin <= end && end <= count, "elements {} to {} are not in {}{}", begin, end, dtype, shape);
-  require(held == end - begin, "a tensor of {}{} should hold {} elements here, but holds {}", dtype, shape, end - begin, held);
+  require(held == end - begin, "a tensor of {}{} should hold {} elements here, but holds {}", dtype, shape, end - begin,
+          held);
 }
 
 StoredChunk::~StoredChunk() = default;
@@ -98,7 +100,8 @@ void StoredChunk::read_into(std::byte* elements) const {
   } else if (stored == dtype && dtype != DType::Bool) {
     std::memcpy(elements, bytes.data(), bytes.size());
   } else {
-    convert_vector(elements, as_integers(dtype), bytes.data(), stored == DType::Bool ? DType::UInt8 : stored, end - begin);
+    convert_vector(elements, as_integers(dtype), bytes.data(), stored == DType::Bool ? DType::UInt8 : stored,
+                   end - begin);
   }
 }
 
@@ -124,7 +127,8 @@ Serialized serialize_chunk(const Tensor& whole, const View& elements, int64_t be
     convert_vector(message.mutable_raw_data()->data(), DType::BFloat16, elements.raw(), dtype, count);
   } else if (dtype == DType::Float32 || dtype == DType::Float64) {
     Serialized packed{{}, {elements.raw<char>(), static_cast<size_t>(elements.bytes())}};
-    packed.nest(message.SerializeAsString(), dtype == DType::Float32 ? Proto::kFloatDataFieldNumber : Proto::kDoubleDataFieldNumber);
+    packed.nest(message.SerializeAsString(),
+                dtype == DType::Float32 ? Proto::kFloatDataFieldNumber : Proto::kDoubleDataFieldNumber);
     return packed;
   } else if (dtype == DType::String) {
     message.mutable_string_data()->Add(elements.raw<std::string>(), elements.raw<std::string>() + count);
@@ -132,7 +136,8 @@ Serialized serialize_chunk(const Tensor& whole, const View& elements, int64_t be
     message.mutable_int64_data()->Add(elements.raw<int64_t>(), elements.raw<int64_t>() + count);
   } else {
     message.mutable_int32_data()->Resize(static_cast<int>(count), 0);
-    convert_vector(message.mutable_int32_data()->mutable_data(), DType::Int32, elements.raw(), as_integers(dtype), count);
+    convert_vector(message.mutable_int32_data()->mutable_data(), DType::Int32, elements.raw(), as_integers(dtype),
+                   count);
   }
   require(message.ByteSizeLong() <= INT_MAX, "a chunk is above protobuf's limit of 2 GiB");
   return {message.SerializeAsString()};

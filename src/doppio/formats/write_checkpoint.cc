@@ -65,7 +65,8 @@ Serialized serialize(const Piece& piece, int64_t record_count) {
       return {message.SerializeAsString()};
     }
     message.set_type("Tensor");
-    Serialized record = serialize_chunk(piece.saved->blob.stored_tensor(), piece.elements, piece.begin, piece.saved->floats_as_bfloat16);
+    Serialized record = serialize_chunk(piece.saved->blob.stored_tensor(), piece.elements, piece.begin,
+                                        piece.saved->floats_as_bfloat16);
     record.nest(message.SerializeAsString(), wire::BlobProto::kTensorFieldNumber);
     return record;
   } catch (const std::exception&) {
@@ -81,7 +82,8 @@ void apply_options(std::string_view options, std::span<SavedBlob> blobs) {
     const auto chosen = std::ranges::find_if(message.options(), [&](const auto& option) {
       // The default matcher backtracks, so a stranger's pattern could take for ever.
       return option.blob_name_regex().empty() ||
-             std::regex_match(saved.name, std::regex(option.blob_name_regex(), std::regex::ECMAScript | std::regex_constants::__polynomial));
+             std::regex_match(saved.name, std::regex(option.blob_name_regex(),
+                                                     std::regex::ECMAScript | std::regex_constants::__polynomial));
     });
     if (chosen == message.options().end()) continue;
     if (chosen->chunk_size() != 0) saved.chunk_size = std::max<int64_t>(chosen->chunk_size(), 0);
@@ -108,7 +110,8 @@ void write_checkpoint(DatabaseWriter& writer, std::span<const SavedBlob> blobs) 
     });
     for (size_t i = 0; i < group.size(); ++i) {
       const std::string& name = group[i].saved->name;
-      writer.put(group[i].elements.defined() ? text("{}{}{}", name, kChunkMark, group[i].index) : name, records[i].head, records[i].tail);
+      writer.put(group[i].elements.defined() ? text("{}{}{}", name, kChunkMark, group[i].index) : name, records[i].head,
+                 records[i].tail);
       group[i].elements = {};
     }
   }

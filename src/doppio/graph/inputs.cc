@@ -54,7 +54,7 @@ class InputSearch {
   }
 
   void visit(const Node& node, std::vector<bool> is_weight, bool is_source) {
- is_weight.resize(node.inputs.size());  // for what its bodies read
+    is_weight.resize(node.inputs.size());  // for what its bodies read
     const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
     bool has_weights = false;
     Roots data;
@@ -136,7 +136,8 @@ std::vector<bool> weight_inputs(const OperatorDef& op, const Registry& registry)
 std::vector<ValueId> find_inputs(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored,
                                  const Registry& registry) {
   InputSearch search(graph, init, stored);
-  for (const Node& node : graph.nodes) search.visit(node, weight_inputs(*node.op, registry), is_source(*node.op, registry));
+  for (const Node& node : graph.nodes)
+    search.visit(node, weight_inputs(*node.op, registry), is_source(*node.op, registry));
   return search.finish();
 }
 

@@ -7,11 +7,11 @@
 #include <list>
 #include <thread>
 
+#include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/interrupt.h"
 #include "doppio/base/parallel.h"
 #include "doppio/tensor/copy.h"
-#include "doppio/base/check.h"
 
 namespace doppio::input {
 
@@ -78,7 +78,8 @@ class Prefetcher::Pipeline {
       if (!serial) break;
       waiting_.push_back(&jobs_.emplace_back(Job{*serial}));
     }
-    while (std::ssize(threads_) < std::min(options_.threads, std::ssize(jobs_))) threads_.emplace_back([this] { serve(); });
+    while (std::ssize(threads_) < std::min(options_.threads, std::ssize(jobs_)))
+      threads_.emplace_back([this] { serve(); });
     more_work_.notify_all();
   }
 
@@ -174,11 +175,13 @@ Prefetcher::Batch Prefetcher::next() {
 Tensor stack(std::span<const std::vector<Tensor>> items, size_t position, Device device) {
   const Tensor& first = items[0][position];
   for (const std::vector<Tensor>& item : items) {
-    require(item[position].same_type_as(first), "tensor {} is {} in one record of a batch, and {} in another", position, first, item[position]);
+    require(item[position].same_type_as(first), "tensor {} is {} in one record of a batch, and {} in another", position,
+            first, item[position]);
   }
   const bool is_text = first.dtype() == DType::String;
   const bool crosses = device.is_gpu() && !is_text;
-  const Tensor joined = Tensor::empty(Dims{std::ssize(items)} + first.shape(), first.dtype(), {}, crosses ? Memory::Pinned : Memory::Ordinary);
+  const Tensor joined = Tensor::empty(Dims{std::ssize(items)} + first.shape(), first.dtype(), {},
+                                      crosses ? Memory::Pinned : Memory::Ordinary);
   joined.storage().begin(Access::Write, Stream());
   for (size_t i = 0; i < items.size() && first.count() > 0; ++i) {
     std::byte* const row = joined.raw() + i * first.bytes();

@@ -15,7 +15,8 @@ bool BlobsQueue::push(Record record) {
 
 std::optional<BlobsQueue::Record> BlobsQueue::pop(Deadline deadline) {
   std::unique_lock lock(mutex_);
-  require(wait_interruptibly(has_records_, lock, [&] { return closed_ || !records_.empty(); }, deadline),
+  require(wait_interruptibly(
+              has_records_, lock, [&] { return closed_ || !records_.empty(); }, deadline),
           "the queue stayed empty until the timeout");
   if (records_.empty()) return std::nullopt;
   Record record = std::move(records_.front());

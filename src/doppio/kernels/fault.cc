@@ -8,7 +8,8 @@ namespace doppio::kernels {
 
 void Fault::raise() {
   const Fault seen = std::exchange(*this, {});
-  const auto& [index, length, total, too_short, division, not_finite, region, unsorted, missing, negative, mask] = seen.reports;
+  const auto& [index, length, total, too_short, division, not_finite, region, unsorted, missing, negative, mask] =
+      seen.reports;
   require(length.raised == 0, "length {} is out of range for {} items", length.value, length.limit);
   require(total.raised == 0, "the lengths add up to {}, but there are {} items", total.value, total.limit);
   require(too_short.raised == 0, "length {} is shorter than its padding of {}", too_short.value, too_short.limit);

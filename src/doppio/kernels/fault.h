@@ -8,7 +8,20 @@ namespace doppio::kernels {
 
 /// Where a kernel reports bad data, which it then skips. The executor raises it before the run returns.
 struct Fault {
-  enum Kind : uint8_t { Index, Length, LengthsTotal, ShorterThanPadding, DivisionByZero, NotFinite, Region, Unsorted, MissingSegment, Negative, MaskCount, kKinds };
+  enum Kind : uint8_t {
+    Index,
+    Length,
+    LengthsTotal,
+    ShorterThanPadding,
+    DivisionByZero,
+    NotFinite,
+    Region,
+    Unsorted,
+    MissingSegment,
+    Negative,
+    MaskCount,
+    kKinds
+  };
 
   struct Report {
     int64_t raised = 0;

@@ -9,8 +9,9 @@
 //   keep_largest(on, out, in)              in ranking.h
 //   copy(on, dst, src)                   in copy.h
 //
-// A team has each(n, f), sum(n, f) and max(n, f) over the indices below n, copy(dst, src, n), and once(f).
-// Functors are named, trivially copyable structs. They see 16-bit floats as float in a map.
+// A team has each(n, f), sum(n, f) and max(n, f) over the indices below n, reduce(n, identity, combine, f), copy(dst,
+// src, n), and once(f). fold(n, width, identity, combine, row, store) reduces row(k)(j) over k, and calls store(j,
+// total). Functors are named, trivially copyable structs. They see 16-bit floats as float in a map.
 #pragma once
 
 #include "doppio/kernels/copy.h"

@@ -2,8 +2,8 @@
 
 #include <new>
 #include <random>
-#include "doppio/device/scratch.h"
 #include "doppio/base/files.h"
+#include "doppio/device/scratch.h"
 #include "doppio/op/blob_lock.h"
 
 namespace doppio {

@@ -27,7 +27,8 @@ struct Surroundings {
 /// What an operator's `run` may use. It lasts as long as the operator.
 class Context {
  public:
-  Context(std::optional<uint32_t> random_seed, uint64_t position, Surroundings surroundings) : seed_(random_seed), position_(position), surroundings_(std::move(surroundings)) {}
+  Context(std::optional<uint32_t> random_seed, uint64_t position, Surroundings surroundings)
+      : seed_(random_seed), position_(position), surroundings_(std::move(surroundings)) {}
 
   /// The current stream of the target's device. The inputs and outputs are ready for work on it.
   Stream stream() const { return access_->stream(); }

@@ -34,6 +34,16 @@ class Gradient {
   void emit(std::string type, Names inputs, Names outputs) {
     emit(std::move(type), std::move(inputs), std::move(outputs), forward().arguments);
   }
+  /// The same, for the operator whose type is the forward step's with "Gradient" after it.
+  void emit_gradient(Names inputs, Names outputs) {
+    emit(forward().type + "Gradient", std::move(inputs), std::move(outputs));
+  }
+  /// Emits an operator with one output, a temporary, and returns that.
+  std::string computed(std::string type, Names inputs, Arguments arguments = {}) {
+    std::string result = temporary();
+    emit(std::move(type), std::move(inputs), {result}, std::move(arguments));
+    return result;
+  }
   /// The input's gradient is that blob, at no cost.
   void pass(size_t input, std::string gradient) { emit("StopGradient", {std::move(gradient)}, {dx(input)}, {}); }
 

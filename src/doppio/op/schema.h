@@ -143,7 +143,9 @@ class Schema {
   }
   /// 0 when the caller leaves it to the operator.
   size_t output_count() const { return documenting() ? 0 : definition_->outputs.size(); }
-  std::vector<std::string> output_names() const { return documenting() ? std::vector<std::string>() : definition_->outputs; }
+  std::vector<std::string> output_names() const {
+    return documenting() ? std::vector<std::string>() : definition_->outputs;
+  }
   bool documenting() const { return definition_ == nullptr; }
 
   const std::vector<Port>& inputs() const { return inputs_; }

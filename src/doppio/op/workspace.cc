@@ -10,7 +10,8 @@ namespace doppio {
 
 Workspace::Workspace() : Workspace(Files::anywhere()) {}
 
-Workspace::Workspace(const Files& files) : surroundings_{std::make_shared<Files>(files), std::make_shared<BlobLock>()} {}
+Workspace::Workspace(const Files& files)
+    : surroundings_{std::make_shared<Files>(files), std::make_shared<BlobLock>()} {}
 
 std::shared_ptr<Blob> Workspace::find(std::string_view name) const {
   const std::scoped_lock lock(mutex_);

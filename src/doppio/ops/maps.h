@@ -61,7 +61,8 @@ void dispatch_lanes(std::span<const View> maps, const Body& body) {
 /// Divides `index` by `size`, and returns the remainder.
 DOPPIO_HD inline int64_t take_digit(int64_t& index, int64_t size) {
   // Most processors divide 32-bit numbers several times faster.
-  const int64_t rest = (index | size) >> 32 == 0 ? static_cast<uint32_t>(index) / static_cast<uint32_t>(size) : index / size;
+  const int64_t rest =
+      (index | size) >> 32 == 0 ? static_cast<uint32_t>(index) / static_cast<uint32_t>(size) : index / size;
   return std::exchange(index, rest) - rest * size;
 }
 

@@ -1,8 +1,8 @@
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
+#include "doppio/device/sim/driver.h"
 #include "doppio/python/capsules.h"
 #include "doppio/python/values.h"
-#include "doppio/device/sim/driver.h"
 
 namespace doppio::python {
 namespace {

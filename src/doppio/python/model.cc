@@ -10,7 +10,8 @@ namespace {
 
 std::unique_ptr<Model> load_model(const std::filesystem::path& net, const std::optional<std::filesystem::path>& init,
                                   nb::handle device, std::string_view precision, nb::handle outputs, bool strict,
-                                  bool optimize, nb::handle weights, const std::optional<std::filesystem::path>& files) {
+                                  bool optimize, nb::handle weights,
+                                  const std::optional<std::filesystem::path>& files) {
   ModelOptions options{device_from(device), parse_precision(precision), {}, strict, optimize, {}, files};
   ArrayCall call;
   if (!weights.is_none())
@@ -44,7 +45,8 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("device", [](const Model& self) { return to_string(self.device()); });
   module.def(
       "load", load_model, "net"_a, "init"_a = nb::none(), "device"_a = "cpu", "precision"_a = "fp32",
-      "outputs"_a = nb::none(), "strict"_a = false, "optimize"_a = true, "weights"_a = nb::none(), "files"_a = nb::none(),
+      "outputs"_a = nb::none(), "strict"_a = false, "optimize"_a = true, "weights"_a = nb::none(),
+      "files"_a = nb::none(),
       "Loads a Caffe2 predict net and its init net, binary or text. `outputs` names the blobs to return, and\n"
       "`strict` refuses operators that would run on the host in a GPU model. Without `optimize` the operators run\n"
       "one by one, as the net has them. `weights` is a dict of arrays, a checkpoint database, or a\n"

@@ -1,14 +1,14 @@
+#include <nanobind/stl/unique_ptr.h>
 #include "doppio/exec/call.h"
 #include "doppio/formats/caffe2.h"
+#include "doppio/formats/db/reader.h"
 #include "doppio/graph/gradients.h"
 #include "doppio/op/reference.h"
 #include "doppio/ops/plugin.h"
 #include "doppio/python/arguments.h"
 #include "doppio/python/arrays.h"
 #include "doppio/python/values.h"
-#include "doppio/formats/db/reader.h"
 #include "doppio/video/record.h"
-#include <nanobind/stl/unique_ptr.h>
 
 namespace doppio::python {
 namespace {
@@ -187,7 +187,8 @@ void bind_operators(nb::module_& module) {
   nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr())
       .def(nb::init<std::string>())
       .def("__call__", &OperatorFunction::run)
-      .def("bind", &OperatorFunction::bind, "A function that runs it on these inputs, and keeps its state between calls.")
+      .def("bind", &OperatorFunction::bind,
+           "A function that runs it on these inputs, and keeps its state between calls.")
       .def("infer", &OperatorFunction::infer,
            "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
       .def("__repr__", [](const OperatorFunction& self) { return text("<doppio operator {}>", self.type()); });

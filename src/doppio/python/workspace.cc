@@ -2,15 +2,15 @@
 
 #include <mutex>
 
+#include "doppio/base/files.h"
+#include "doppio/base/interrupt.h"
 #include "doppio/exec/net.h"
+#include "doppio/exec/run_plan.h"
 #include "doppio/formats/caffe2.h"
+#include "doppio/op/blob_lock.h"
 #include "doppio/python/arrays.h"
 #include "doppio/python/buffers.h"
 #include "doppio/python/values.h"
-#include "doppio/base/files.h"
-#include "doppio/base/interrupt.h"
-#include "doppio/exec/run_plan.h"
-#include "doppio/op/blob_lock.h"
 
 namespace doppio::python {
 namespace {

@@ -15,16 +15,20 @@ std::vector<uint8_t> to_grey(const View& rgb) {
   std::vector<uint8_t> grey(rgb.size(0) * pixels);
   for (int64_t i = 0; i < std::ssize(grey); ++i) {
     const uint8_t* const red = rgb.raw<uint8_t>() + i / pixels * 3 * pixels + i % pixels;
-    grey[i] = static_cast<uint8_t>(std::lround(kGreyShares[0] * red[0] + kGreyShares[1] * red[pixels] + kGreyShares[2] * red[2 * pixels]));
+    grey[i] = static_cast<uint8_t>(
+        std::lround(kGreyShares[0] * red[0] + kGreyShares[1] * red[pixels] + kGreyShares[2] * red[2 * pixels]));
   }
   return grey;
 }
 
 /// Each pixel adds the next flow at the place to which it has moved.
 void chain(std::vector<float>& total, const std::vector<float>& next, Size size) {
-  const auto moved = [](int64_t from, float by, int64_t limit) { return std::clamp<int64_t>(std::lround(static_cast<float>(from) + by), 0, limit - 1); };
+  const auto moved = [](int64_t from, float by, int64_t limit) {
+    return std::clamp<int64_t>(std::lround(static_cast<float>(from) + by), 0, limit - 1);
+  };
   for (int64_t i = 0; i < size.height * size.width; ++i) {
-    const int64_t to = moved(i / size.width, total[2 * i + 1], size.height) * size.width + moved(i % size.width, total[2 * i], size.width);
+    const int64_t to = moved(i / size.width, total[2 * i + 1], size.height) * size.width +
+                       moved(i % size.width, total[2 * i], size.width);
     total[2 * i] += next[2 * to];
     total[2 * i + 1] += next[2 * to + 1];
   }
@@ -51,7 +55,9 @@ void Flow::compute(const View& out, const View& rgb) const {
   const auto hop_from = [&](int64_t frame) -> const std::vector<float>& {
     poll_interrupt();
     const auto [place, added] = hops.try_emplace(frame, 2 * pixels);
-    if (added) flow_module().flow(static_cast<FlowMethod>(method), size, &grey[slot(frame) * pixels], &grey[slot(frame + hop) * pixels], place->second.data());
+    if (added)
+      flow_module().flow(static_cast<FlowMethod>(method), size, &grey[slot(frame) * pixels],
+                         &grey[slot(frame + hop) * pixels], place->second.data());
     return place->second;
   };
   for (int64_t step = 0; step < length; ++step) {
@@ -63,9 +69,12 @@ void Flow::compute(const View& out, const View& rgb) const {
     const auto plane = [&](int64_t channel) { return out.raw<float>() + (channel * length + step) * pixels; };
     for (int64_t c = 0; c < channels(); ++c) {
       for (int64_t i = 0; i < pixels; ++i) {
-        const float value = c < 2                 ? total[2 * i + c]
-                            : extra == kMagnitude ? std::abs(plane(0)[i]) + std::abs(plane(1)[i])
-                            : static_cast<float>(extra == kGrey ? grey[frame * pixels + i] : rgb.raw<uint8_t>()[(3 * frame + c - 2) * pixels + i]);
+        const float value =
+            c < 2 ? total[2 * i + c]
+            : extra == kMagnitude
+                ? std::abs(plane(0)[i]) + std::abs(plane(1)[i])
+                : static_cast<float>(extra == kGrey ? grey[frame * pixels + i]
+                                                    : rgb.raw<uint8_t>()[(3 * frame + c - 2) * pixels + i]);
         plane(c)[i] = normalisation.apply(value, c);
       }
     }

@@ -10,7 +10,8 @@ namespace {
 class Canvas {
  public:
   Canvas(const Loader& loader, const Draws& draws) : loader_(loader), draws_(draws) {
-    const int64_t stride = loader.largest_stride > 0 ? 1 + draws.below(loader.largest_stride, Draws::kStride) : loader.stride;
+    const int64_t stride =
+        loader.largest_stride > 0 ? 1 + draws.below(loader.largest_stride, Draws::kStride) : loader.stride;
     const Dims area{loader.framing.crop.height, loader.framing.crop.width};
     if (loader.wants_rgb) {
       pixels = Tensor::empty(Dims{loader.views(), 3, loader.length} + area, DType::UInt8);
@@ -24,7 +25,8 @@ class Canvas {
   }
 
   std::vector<int64_t> choose(int64_t count, int64_t recorded_start) {
-    starts = loader_.timing.starts(count, std::ranges::max(steps_, {}, &Step::offset).offset + 1, recorded_start, draws_);
+    starts =
+        loader_.timing.starts(count, std::ranges::max(steps_, {}, &Step::offset).offset + 1, recorded_start, draws_);
     scaled_.reset();
     uses_.clear();
     for (int64_t clip = 0; clip < std::ssize(starts); ++clip) {
@@ -69,7 +71,8 @@ class Canvas {
 
 Picture raw_picture(const View& image) {
   const int64_t channels = image.rank() == 3 ? image.size(2) : 1;
-  require(image.rank() <= 3 && image.count() > 0 && (channels == 1 || channels == 3), "a raw image must have 1 or 3 channels, got {}", image);
+  require(image.rank() <= 3 && image.count() > 0 && (channels == 1 || channels == 3),
+          "a raw image must have 1 or 3 channels, got {}", image);
   Picture picture{{image.size(0), image.size(1)}, channels == 1 ? Picture::Model::Grey : Picture::Model::RGB};
   for (int64_t c = 0; c < channels; ++c) picture.planes[c] = {image.raw<uint8_t>() + c, image.strides()[0], channels};
   return picture;
@@ -78,7 +81,8 @@ Picture raw_picture(const View& image) {
 void paint(Canvas& canvas, const Loader& loader, const VideoRecord& record, const Files& files) {
   const auto choose = [&](int64_t count) { return canvas.choose(count, record.start_frame.value_or(0)); };
   const auto draw = [&](int64_t frame, const Picture& picture) { canvas.draw(frame, picture); };
-  if (loader.holds_images && record.media.dtype() == DType::UInt8 && record.media.rank() > 1) return draw(choose(1)[0], raw_picture(record.media));
+  if (loader.holds_images && record.media.dtype() == DType::UInt8 && record.media.rank() > 1)
+    return draw(choose(1)[0], raw_picture(record.media));
   const std::string_view contents = record.contents();
   constexpr size_t kLongestPath = 4096;
   const bool looks_like_path = contents.size() < kLongestPath && contents.find('\0') == std::string_view::npos;
@@ -119,10 +123,13 @@ std::vector<Tensor> Loader::load(const VideoRecord& record, const Files& files, 
   parts[kStarts] = Tensor::empty({views()}, DType::Int32);
   parts[kPixels] = canvas.pixels;
   if (wants_rgb) parts[kMatrices] = Tensor::empty({views(), 3, 4}, DType::Float32);
-  if (wants_flow) parts[kFlow] = Tensor::empty({views(), flow.channels(), flow.length, framing.crop.height, framing.crop.width}, DType::Float32);
+  if (wants_flow)
+    parts[kFlow] =
+        Tensor::empty({views(), flow.channels(), flow.length, framing.crop.height, framing.crop.width}, DType::Float32);
   for (int64_t view = 0; view < views(); ++view) {
     parts[kStarts].raw<int32_t>()[view] = static_cast<int32_t>(canvas.starts[view / framing.crops()]);
-    if (wants_rgb) colours.write_matrix(parts[kMatrices].select(0, view).raw<float>(), canvas.pixels.select(0, view), draws, view);
+    if (wants_rgb)
+      colours.write_matrix(parts[kMatrices].select(0, view).raw<float>(), canvas.pixels.select(0, view), draws, view);
     if (wants_flow) flow.compute(parts[kFlow].select(0, view), canvas.flow_frames.select(0, view));
   }
   return parts;

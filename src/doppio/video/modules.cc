@@ -5,8 +5,9 @@
 namespace doppio::video {
 
 const DecoderModule& decoder_module() {
-  static const auto& module = *static_cast<const DecoderModule*>(load_module(
-      "libdoppio_ffmpeg.so", "video needs FFmpeg's libraries (on Debian, build with libavformat-dev and libswscale-dev)"));
+  static const auto& module = *static_cast<const DecoderModule*>(
+      load_module("libdoppio_ffmpeg.so",
+                  "video needs FFmpeg's libraries (on Debian, build with libavformat-dev and libswscale-dev)"));
   return module;
 }
 

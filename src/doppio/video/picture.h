@@ -21,7 +21,7 @@ struct Orientation {
 struct Picture {
   struct Plane {
     const uint8_t* data;
-    int64_t pitch;  ///< in bytes
+    int64_t pitch;     ///< in bytes
     int64_t step = 1;  ///< in samples, from one pixel to the next
   };
   /// Along one axis.

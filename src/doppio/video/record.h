@@ -18,6 +18,7 @@ struct VideoRecord {
   std::optional<int64_t> id;
 };
 
-std::string encode_record(std::string contents, const std::vector<int32_t>& labels, std::optional<int32_t> start_frame, int64_t id);
+std::string encode_record(std::string contents, const std::vector<int32_t>& labels, std::optional<int32_t> start_frame,
+                          int64_t id);
 
 }  // namespace doppio::video

@@ -11,7 +11,8 @@ constexpr std::pair<int, int> kPlaces[] = {{0, 0}, {0, 1}, {0, 2}, {1, 1}, {2, 0
 constexpr int64_t kPlaceCount = std::size(kPlaces);
 
 Size covering(Size size, Size least) {
-  if (least.height * size.width > least.width * size.height) return {least.height, ceil_div(size.width * least.height, size.height)};
+  if (least.height * size.width > least.width * size.height)
+    return {least.height, ceil_div(size.width * least.height, size.height)};
   return {ceil_div(size.height * least.width, size.width), least.width};
 }
 
@@ -25,7 +26,8 @@ std::vector<int64_t> Timing::starts(int64_t frames, int64_t span, int64_t record
                      : start == kSpread ? clip * slack / std::max<int64_t>(clips - 1, 1)
                                         : recorded);
   }
-  for (const int64_t first : chosen) require(first >= 0 && first < frames, "a clip starts at frame {}, but there are {}", first, frames);
+  for (const int64_t first : chosen)
+    require(first >= 0 && first < frames, "a clip starts at frame {}, but there are {}", first, frames);
   return chosen;
 }
 
@@ -47,7 +49,8 @@ Crop Framing::crop_of(Size scaled, int64_t clip, int64_t index, const Draws& dra
     return {scaled, crop, margin.height * row / 2, margin.width * column / 2, index >= kPlaceCount};
   }
   const int64_t view = clip * spread_crops + index;
-  Crop chosen{scaled, crop, margin.height / 2, margin.width / 2, random_mirror && draws.below(2, Draws::kMirror, view) == 1};
+  Crop chosen{scaled, crop, margin.height / 2, margin.width / 2,
+              random_mirror && draws.below(2, Draws::kMirror, view) == 1};
   if (random_crop) {
     chosen.top = draws.below(margin.height + 1, Draws::kTop, view);
     chosen.left = draws.below(margin.width + 1, Draws::kLeft, view);

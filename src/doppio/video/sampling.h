@@ -11,10 +11,23 @@ namespace doppio::video {
 /// The random choices of one record. Each has its own index, so that none depends on which others are made.
 class Draws {
  public:
-  enum Choice : uint8_t { kStart, kStride, kScale, kTop, kLeft, kMirror, kJitterOrder, kJitter, kLighting = kJitter + 3, kCount = kLighting + 3 };
+  enum Choice : uint8_t {
+    kStart,
+    kStride,
+    kScale,
+    kTop,
+    kLeft,
+    kMirror,
+    kJitterOrder,
+    kJitter,
+    kLighting = kJitter + 3,
+    kCount = kLighting + 3
+  };
 
   explicit Draws(kernels::Random random) : random_(random) {}
-  int64_t below(int64_t limit, Choice choice, int64_t view = 0) const { return random_.below(view * kCount + choice, limit); }
+  int64_t below(int64_t limit, Choice choice, int64_t view = 0) const {
+    return random_.below(view * kCount + choice, limit);
+  }
   float uniform(int choice, int64_t view) const { return random_.uniform(view * kCount + choice); }
   float normal(int choice, int64_t view) const { return random_.normal(view * kCount + choice); }
 

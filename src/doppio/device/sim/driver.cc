@@ -1,16 +1,16 @@
 #include "doppio/device/sim/driver.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <deque>
 #include <map>
-#include <algorithm>
 #include <mutex>
 
+#include <atomic>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/device/cpu/host.h"
-#include <atomic>
 
 namespace doppio::sim {
 namespace {

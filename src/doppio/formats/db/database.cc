@@ -14,8 +14,9 @@ struct Kind {
   decltype(&create_minidb) create;
 };
 
-constexpr Kind kKinds[] = {
-    {"minidb", open_minidb, create_minidb}, {"lmdb", open_lmdb, create_lmdb}, {"leveldb", open_leveldb, create_leveldb}};
+constexpr Kind kKinds[] = {{"minidb", open_minidb, create_minidb},
+                           {"lmdb", open_lmdb, create_lmdb},
+                           {"leveldb", open_leveldb, create_leveldb}};
 
 const Kind& entry_of(DatabaseKind kind) { return kKinds[static_cast<int>(kind)]; }
 
@@ -31,7 +32,8 @@ DatabaseKind parse_database_kind(std::string_view name) {
 }
 
 bool database_exists(const std::filesystem::path& path, DatabaseKind kind) {
-  return is_regular_file(kind == DatabaseKind::MiniDB ? path : path / (kind == DatabaseKind::LMDB ? kLmdbData : kLevelDbCurrent));
+  return is_regular_file(
+      kind == DatabaseKind::MiniDB ? path : path / (kind == DatabaseKind::LMDB ? kLmdbData : kLevelDbCurrent));
 }
 
 DatabaseKind kind_at(const std::filesystem::path& path) {
@@ -47,7 +49,8 @@ bool starts_like_minidb(std::string_view start) {
 
 std::unique_ptr<Database> open_database(const std::filesystem::path& path, DatabaseKind kind) {
   const DatabaseKind found = kind_at(path);
-  require(found == kind, "it is {}, but db_type says {}", found == DatabaseKind::MiniDB ? "one file, like a minidb" : text("a folder of {}", found), kind);
+  require(found == kind, "it is {}, but db_type says {}",
+          found == DatabaseKind::MiniDB ? "one file, like a minidb" : text("a folder of {}", found), kind);
   return entry_of(kind).open(path);
 }
 

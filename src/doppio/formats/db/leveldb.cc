@@ -7,11 +7,11 @@
 #include <cstdio>
 #include <regex>
 
+#include <utility>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/formats/db/kinds.h"
 #include "doppio/formats/file.h"
-#include <utility>
 
 namespace doppio::formats {
 namespace {
@@ -90,7 +90,8 @@ class LevelDatabase final : public Database {
   explicit LevelDatabase(const fs::path& folder) {
     constexpr int64_t kBestCompression = 32;
     const InputFile current(folder / kLevelDbCurrent);
-    require(current.read(0, current.size()).find('/') == std::string::npos, "its file {} leads elsewhere", kLevelDbCurrent);
+    require(current.read(0, current.size()).find('/') == std::string::npos, "its file {} leads elsewhere",
+            kLevelDbCurrent);
     for (const fs::directory_entry& entry : fs::directory_iterator(folder))
       most_bytes_ += entry.is_regular_file() ? kBestCompression * static_cast<int64_t>(entry.file_size()) : 0;
     leveldb::Options options;
@@ -115,7 +116,8 @@ void require_replaceable(const fs::path& folder) {
   require(is_directory(folder), "it exists, and is not a folder");
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    require(exists(folder / kLevelDbCurrent) && entry.is_regular_file() && std::regex_match(name, kOwn), "it holds \"{}\", which is no part of a LevelDB", name);
+    require(exists(folder / kLevelDbCurrent) && entry.is_regular_file() && std::regex_match(name, kOwn),
+            "it holds \"{}\", which is no part of a LevelDB", name);
   }
 }
 

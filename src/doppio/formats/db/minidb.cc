@@ -72,9 +72,11 @@ class MiniWriter final : public DatabaseWriter {
 
   void put(std::string_view key, std::string_view head, std::string_view tail) override {
     const size_t size = head.size() + tail.size();
-    require(!key.empty() && size > 0 && std::max(key.size(), size) <= INT32_MAX, "a minidb's keys and values have 1 byte to 2 GiB");
+    require(!key.empty() && size > 0 && std::max(key.size(), size) <= INT32_MAX,
+            "a minidb's keys and values have 1 byte to 2 GiB");
     const Lengths lengths{static_cast<int32_t>(key.size()), static_cast<int32_t>(size)};
-    for (const std::string_view piece : {{reinterpret_cast<const char*>(&lengths), sizeof lengths}, key, head, tail}) file_.append(piece);
+    for (const std::string_view piece : {{reinterpret_cast<const char*>(&lengths), sizeof lengths}, key, head, tail})
+      file_.append(piece);
   }
   void commit() override { file_.commit(); }
 
@@ -84,7 +86,9 @@ class MiniWriter final : public DatabaseWriter {
 
 }  // namespace
 
-std::unique_ptr<Database> open_minidb(const std::filesystem::path& path) { return std::make_unique<MiniDatabase>(path); }
+std::unique_ptr<Database> open_minidb(const std::filesystem::path& path) {
+  return std::make_unique<MiniDatabase>(path);
+}
 
 std::unique_ptr<DatabaseWriter> create_minidb(const std::filesystem::path& path) {
   return std::make_unique<MiniWriter>(path);

@@ -7,7 +7,8 @@ namespace doppio::formats {
 Reader::Reader(const std::filesystem::path& path, Source source, const std::optional<Bookmark>& start)
     : source_(std::move(source)) {
   try {
-    require(source_.shard >= 0 && source_.shard < source_.shards, "there is no shard {} of {}", source_.shard, source_.shards);
+    require(source_.shard >= 0 && source_.shard < source_.shards, "there is no shard {} of {}", source_.shard,
+            source_.shards);
     database_ = open_database(path, source_.kind);
     cursor_ = database_->cursor();
     if (!start) return;
@@ -88,8 +89,10 @@ Reader::Bookmark Reader::bookmark() {
   for (;;) {
     std::unique_lock lock(mutex_);
     int64_t serial = next_serial_;
-    for (const auto* places : {&reserved_, &handed_back_}) serial = std::min(serial, places->empty() ? serial : *places->begin());
-    if (const auto found = records_.find(serial); found != records_.end()) return {found->second.key, found->second.position, serial};
+    for (const auto* places : {&reserved_, &handed_back_})
+      serial = std::min(serial, places->empty() ? serial : *places->begin());
+    if (const auto found = records_.find(serial); found != records_.end())
+      return {found->second.key, found->second.position, serial};
     lock.unlock();
     read_up_to(serial);
   }

@@ -42,10 +42,6 @@ class VectorTeam {
     body();
   }
 
- private:
-  /// A fixed number of partial results, so that every instruction set adds in one order.
-  static constexpr int kLanes = 16;
-
   template <class T, class Combine, class F>
   static T reduce(int64_t count, T identity, Combine combine, const F& term) {
     T result = identity;
@@ -62,6 +58,27 @@ class VectorTeam {
     for (; i < count; ++i) result = combine(result, term(i));
     return result;
   }
+
+  template <class T, class Combine, class Row, class Store>
+  static void fold(int64_t count, int64_t width, T identity, Combine combine, const Row& row, const Store& store) {
+    constexpr int64_t kTile = 1024;
+    for (int64_t first = 0; first < width; first += kTile) {
+      const int64_t size = std::min(kTile, width - first);
+      T totals[kTile];
+      std::fill_n(totals, size, identity);
+      for (int64_t k = 0; k < count; ++k) {
+        const auto term = row(k);
+#pragma omp simd
+        for (int64_t j = 0; j < size; ++j) totals[j] = combine(totals[j], term(first + j));
+      }
+#pragma omp simd
+      for (int64_t j = 0; j < size; ++j) store(first + j, totals[j]);
+    }
+  }
+
+ private:
+  /// A fixed number of partial results, so that every instruction set adds in one order.
+  static constexpr int kLanes = 16;
 };
 
 namespace detail {

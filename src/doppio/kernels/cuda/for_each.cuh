@@ -54,8 +54,16 @@ class ThreadTeam {
     if (member_ == 0) body();
   }
 
- private:
-  static constexpr int kWarp = 32;
+  template <class T, class Combine, class Row, class Store>
+  __device__ void fold(int64_t count, int64_t width, T identity, Combine combine, const Row& row,
+                       const Store& store) const {
+    for (int64_t j = member_; j < width; j += size_) {
+      T total = identity;
+#pragma unroll 8
+      for (int64_t k = 0; k < count; ++k) total = combine(total, row(k)(j));
+      store(j, total);
+    }
+  }
 
   template <class T, class Combine, class F>
   __device__ T reduce(int64_t count, T result, Combine combine, const F& term) const {
@@ -79,6 +87,9 @@ class ThreadTeam {
     for (int warp = 1; warp < size_ / kWarp; ++warp) result = combine(result, by_warp[warp]);
     return result;
   }
+
+ private:
+  static constexpr int kWarp = 32;
 
   int size_;
   int member_;

@@ -59,7 +59,7 @@ struct Placed {
 struct Tables {
   Placed* regions;
   Span* spans;  ///< (region, axis, bin)
-  Tap* taps;        ///< (region, axis, room)
+  Tap* taps;    ///< (region, axis, room)
   int64_t bins, room;
 
   DOPPIO_HD Span* spans_of(int64_t region, int axis) const { return spans + (2 * region + axis) * bins; }
@@ -160,7 +160,8 @@ struct PlaceRegion {
     const int64_t size = levels[placed.level].sizes[axis];
     // A sample has two taps, and a bin shares at most two pixels with the next. Either bounds the earlier bins' taps.
     const auto pixel = static_cast<int64_t>(at_most(at_least(sampling.position(bin, 0), 0), static_cast<float>(size)));
-    const auto begin = static_cast<int32_t>(tables.room == 2 * samples * tables.bins ? 2 * samples * bin : pixel + 3 * bin);
+    const auto begin =
+        static_cast<int32_t>(tables.room == 2 * samples * tables.bins ? 2 * samples * bin : pixel + 3 * bin);
     Tap* const taps = tables.taps_of(row, axis);
     int32_t end = begin;
     // Positions only grow, so a pixel can come again only while it is one of the last two.
@@ -206,18 +207,21 @@ struct PoolBin {
     if (placed.image >= 0) {
       const Maps<const T> map = levels[placed.level];
       const T* const first = map.at(placed.image, item.channel, 0, 0);
-      tables.for_each_tap<Rotated>(
-          item.image, item.y, item.x, map.height, map.width, [&](int64_t y, int64_t x, float weight) {
-            for (int part = 0; part < Parts; ++part) {
-              const Channels<T, Lanes> pixel = *reinterpret_cast<const Channels<T, Lanes>*>(first + y * map.y_stride + x * map.x_stride + part * kPart);
-              for (int lane = 0; lane < Lanes; ++lane) sums[part][lane] += weight * widen(pixel.lanes[lane]);
-            }
-          });
+      tables.for_each_tap<Rotated>(item.image, item.y, item.x, map.height, map.width,
+                                   [&](int64_t y, int64_t x, float weight) {
+                                     for (int part = 0; part < Parts; ++part) {
+                                       const Channels<T, Lanes> pixel = *reinterpret_cast<const Channels<T, Lanes>*>(
+                                           first + y * map.y_stride + x * map.x_stride + part * kPart);
+                                       for (int lane = 0; lane < Lanes; ++lane)
+                                         sums[part][lane] += weight * widen(pixel.lanes[lane]);
+                                     }
+                                   });
     }
     for (int part = 0; part < Parts; ++part) {
       Channels<T, Lanes> result;
       for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[part][lane]);
-      *reinterpret_cast<Channels<T, Lanes>*>(pooled.at(item.image, item.channel, item.y, item.x) + part * kPart) = result;
+      *reinterpret_cast<Channels<T, Lanes>*>(pooled.at(item.image, item.channel, item.y, item.x) + part * kPart) =
+          result;
     }
   }
 };

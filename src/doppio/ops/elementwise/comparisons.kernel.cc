@@ -1,8 +1,11 @@
+// Comparisons and logic.
 #include "doppio/ops/elementwise/family.h"
 
 namespace doppio::ops {
+namespace comparisons {
 
 using Ordered = Types<float, double, Float16, BFloat16, int32_t, int64_t, bool>;
+using Bits = Types<int32_t, int64_t, bool>;
 
 struct LT {
   static constexpr auto name = "LT", doc = "A < B, as bool, with broadcasting.";
@@ -10,6 +13,15 @@ struct LT {
   template <class T>
   DOPPIO_HD bool operator()(T a, T b) const {
     return a < b;
+  }
+};
+
+struct LE {
+  static constexpr auto name = "LE", doc = "A <= B, as bool, with broadcasting.";
+  using Takes = Ordered;
+  template <class T>
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a <= b;
   }
 };
 
@@ -22,12 +34,101 @@ struct GT {
   }
 };
 
+struct GE {
+  static constexpr auto name = "GE", doc = "A >= B, as bool, with broadcasting.";
+  using Takes = Ordered;
+  template <class T>
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a >= b;
+  }
+};
+
+struct EQ {
+  static constexpr auto name = "EQ", doc = "A == B, as bool, with broadcasting.";
+  using Takes = Ordered;
+  template <class T>
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a == b;
+  }
+};
+
+struct NE {
+  static constexpr auto name = "NE", doc = "A != B, as bool, with broadcasting.";
+  using Takes = Ordered;
+  template <class T>
+  DOPPIO_HD bool operator()(T a, T b) const {
+    return a != b;
+  }
+};
+
+struct IsNaN {
+  static constexpr auto name = "IsNaN", doc = "Whether x is NaN.";
+  using Takes = Floats;
+  template <class T>
+  DOPPIO_HD bool operator()(T x) const {
+    return x != x;
+  }
+};
+
 struct Not {
   static constexpr auto name = "Not", doc = "The logical opposite.";
   using Takes = Types<bool>;
   DOPPIO_HD bool operator()(bool x) const { return !x; }
 };
 
-void register_comparisons(Elementwise<kernels::Backend> family) { family.add<LT, GT, Not>(); }
+struct And {
+  static constexpr auto name = "And", doc = "Whether both hold, with broadcasting.";
+  using Takes = Types<bool>;
+  DOPPIO_HD bool operator()(bool a, bool b) const { return a && b; }
+};
+
+struct Or {
+  static constexpr auto name = "Or", doc = "Whether either holds, with broadcasting.";
+  using Takes = Types<bool>;
+  DOPPIO_HD bool operator()(bool a, bool b) const { return a || b; }
+};
+
+struct Xor {
+  static constexpr auto name = "Xor", doc = "Whether just one holds, with broadcasting.";
+  using Takes = Types<bool>;
+  DOPPIO_HD bool operator()(bool a, bool b) const { return a != b; }
+};
+
+struct BitwiseAnd {
+  static constexpr auto name = "BitwiseAnd", doc = "A & B, with broadcasting.";
+  using Takes = Bits;
+  template <class T>
+  DOPPIO_HD T operator()(T a, T b) const {
+    return static_cast<T>(a & b);
+  }
+};
+
+struct BitwiseOr {
+  static constexpr auto name = "BitwiseOr", doc = "A | B, with broadcasting.";
+  using Takes = Bits;
+  template <class T>
+  DOPPIO_HD T operator()(T a, T b) const {
+    return static_cast<T>(a | b);
+  }
+};
+
+struct BitwiseXor {
+  static constexpr auto name = "BitwiseXor", doc = "A ^ B, with broadcasting.";
+  using Takes = Bits;
+  template <class T>
+  DOPPIO_HD T operator()(T a, T b) const {
+    return static_cast<T>(a ^ b);
+  }
+};
+
+using Functors = Types<LT, LE, GT, GE, EQ, NE, IsNaN, Not, And, Or, Xor, BitwiseAnd, BitwiseOr, BitwiseXor>;
+
+}  // namespace comparisons
+
+#ifdef __CUDACC__
+template void compile<comparisons::Functors>();
+#else
+void register_comparisons(Registry& registry) { add_functors(registry, comparisons::Functors{}); }
+#endif
 
 }  // namespace doppio::ops

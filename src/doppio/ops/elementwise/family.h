@@ -1,45 +1,54 @@
-// What a file of elementwise functors includes. nvcc sees the kernels, and only g++ the operators around them.
+// An elementwise operator is a functor of one to three elements, with `name`, `doc` and `Takes`, its dtypes. It may
+// give bool. It may have `gradient(auto& g)`, attributes in `describe(auto& schema)`, `ports`, the names of its inputs,
+// and a member `Fault* fault` to report bad integers. One of two elements without `ports` broadcasts.
 #pragma once
 
-#include "doppio/kernels/primitives.h"
-#include "doppio/ops/elementwise/functor.h"
-
+#include "doppio/ops/kernel.h"
 #ifndef __CUDACC__
 #include "doppio/ops/elementwise/operators.h"
 #endif
 
 namespace doppio::ops {
 
-template <class F>
-template <class B>
-void ElementwiseKernel<F>::run(const ElementwiseKernel& kernel, B on) {
-  dispatch(typename F::Takes{}, kernel.a.dtype(), [&]<class T>() {
-    using Out = std::conditional_t<is_predicate<F>, bool, T>;
-    if constexpr (is_binary<F>) {
-      kernels::map<Out, T, T>(on, kernel.functor, kernel.y, kernel.a, kernel.b);
-    } else {
-      kernels::map<Out, T>(on, kernel.functor, kernel.y, kernel.a);
-    }
-  });
-}
+/// Bases that give a functor the gradient operator of its name, with these inputs.
+struct FromInput {
+  static void gradient(auto& g) { g.emit_gradient({g.x(0), g.dy(0)}, {g.dx(0)}); }
+};
+struct FromOutput {
+  static void gradient(auto& g) { g.emit_gradient({g.y(0), g.dy(0)}, {g.dx(0)}); }
+};
+struct FromGradientAndInput {
+  static void gradient(auto& g) { g.emit_gradient({g.dy(0), g.x(0)}, {g.dx(0)}); }
+};
+struct FromGradientAndOutput {
+  static void gradient(auto& g) { g.emit_gradient({g.dy(0), g.y(0)}, {g.dx(0)}); }
+};
 
-/// Gives an input of a binary operator its gradient from one that has the output's shape.
-void reduce_into_dx(auto& g, size_t input, const std::string& full) {
-  auto arguments = g.forward().arguments;
-  // A is never broadcast by the older rule, and NumPy's is the default of the operator but not of the sum.
-  if (input == 0) arguments.clear();
-  arguments.try_emplace("broadcast", 0);
-  g.emit("SumReduceLike", {full, g.x(input)}, {g.dx(input)}, arguments);
-}
+/// And the bases of those operators.
+struct Slope {
+  static constexpr auto doc = "The gradient of the operator that it is named after.";
+  using Takes = Reals;
+};
+struct SlopeAtInput : Slope {
+  static constexpr const char* ports[] = {"X", "dY"};
+};
+struct SlopeAtOutput : Slope {
+  static constexpr const char* ports[] = {"Y", "dY"};
+};
+struct SlopeThenInput : Slope {
+  static constexpr const char* ports[] = {"dY", "X"};
+};
+struct SlopeThenOutput : Slope {
+  static constexpr const char* ports[] = {"dY", "Y"};
+};
 
-template <class B>
-template <class... F>
-void Elementwise<B>::add() const {
-#ifdef __CUDACC__
-  ((ElementwiseKernel<F>::on_cuda = &ElementwiseKernel<F>::template run<B>), ...);
-#else
-  (registry.add<std::conditional_t<is_binary<F>, BinaryOperator<F>, UnaryOperator<F> > >(F::name), ...);
-#endif
+struct OnReals {
+  using Takes = Reals;
+};
+
+template <class T>
+DOPPIO_HD T sign(T x) {
+  return x > 0 ? 1 : x < 0 ? -1 : x;
 }
 
 }  // namespace doppio::ops

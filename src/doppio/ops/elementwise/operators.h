@@ -1,25 +1,47 @@
 #pragma once
 
-#include "doppio/op/registry.h"
 #include "doppio/ops/elementwise/broadcast.h"
-#include "doppio/ops/elementwise/functor.h"
+#include "doppio/ops/kernel.h"
 
 namespace doppio::ops {
 
 template <class F>
 struct FunctorOperator {
   static constexpr auto doc = F::doc;
+  static constexpr size_t kArity = MapKernel<F>::kArity;
+  static constexpr bool kNamesPorts = requires { F::ports; };
+  static constexpr bool kBroadcasts = kArity == 2 && !kNamesPorts;
   F functor;
+  Broadcast broadcast;
 
-  void describe_functor(Schema& s) {
-    if (is_predicate<F>) s.of(Types<bool>{});
-    s.takes(typename F::Takes{});
+  void describe(Schema& s) {
+    if constexpr (kNamesPorts) {
+      for (const char* name : F::ports) s.input(name).strided();
+    } else {
+      kBroadcasts ? s.input("A").strided().input("B").strided() : s.input("X").strided();
+    }
+    s.takes(typename F::Takes{}).output(kNamesPorts ? "dX" : kBroadcasts ? "C" : "Y").strided().in_place(kArity);
+    if (MapKernel<F>::kGivesBool) s.of(Types<bool>{});
     if constexpr (requires { functor.describe(s); }) functor.describe(s);
+    if (kBroadcasts) broadcast.describe(s);
   }
 
-  static TensorType result(TensorType type) {
-    if (is_predicate<F>) type.dtype = DType::Bool;
+  TensorType infer(Inputs inputs) const {
+    TensorType type = kBroadcasts ? broadcast.result(*inputs[0], *inputs[1]) : like_all(inputs);
+    if (MapKernel<F>::kGivesBool) type.dtype = DType::Bool;
     return type;
+  }
+
+  void run(Context& ctx, Inputs inputs, Tensor& y) const {
+    F bound = functor;
+    if constexpr (requires { bound.fault; }) bound.fault = is_floating(y.dtype()) ? nullptr : ctx.fault();
+    if constexpr (kBroadcasts) {
+      map(ctx, bound, y, *inputs[0], broadcast.aligned(*inputs[0], *inputs[1]));
+    } else {
+      [&]<size_t... I>(std::index_sequence<I...>) {
+        map(ctx, bound, y, *inputs[I]...);
+      }(std::make_index_sequence<kArity>{});
+    }
   }
 
   void gradient(Gradient& g) const
@@ -27,33 +49,11 @@ struct FunctorOperator {
   {
     functor.gradient(g);
   }
-
-  void launch(Context& ctx, const View& y, const View& a, const View& b) const {
-    ElementwiseKernel<F> kernel{functor, y, a, b};
-    if constexpr (requires { functor.fault; }) kernel.functor.fault = is_floating(a.dtype()) ? nullptr : ctx.fault();
-    ctx.launch(kernel);
-  }
 };
 
-template <class F>
-struct UnaryOperator : FunctorOperator<F> {
-  void describe(Schema& s) { this->describe_functor(s.input("X").strided().output("Y").strided().in_place()); }
-  static TensorType infer(const Tensor& x) { return UnaryOperator::result(TensorType::like(x)); }
-  void run(Context& ctx, const Tensor& x, Tensor& y) const { this->launch(ctx, y, x, x); }
-};
-
-template <class F>
-struct BinaryOperator : FunctorOperator<F> {
-  Broadcast broadcast;
-
-  void describe(Schema& s) {
-    this->describe_functor(s.input("A").strided().input("B").strided().output("C").strided().in_place(2));
-    broadcast.describe(s);
-  }
-  TensorType infer(const Tensor& a, const Tensor& b) const { return this->result(broadcast.result(a, b)); }
-  void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& c) const {
-    this->launch(ctx, c, a, broadcast.aligned(a, b));
-  }
-};
+template <class... F>
+void add_functors(Registry& registry, Types<F...>) {
+  (registry.add<FunctorOperator<F>>(F::name), ...);
+}
 
 }  // namespace doppio::ops

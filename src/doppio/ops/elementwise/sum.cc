@@ -1,3 +1,5 @@
+#include "doppio/ops/common.h"
+#include "doppio/ops/elementwise/arithmetic.h"
 #include "doppio/ops/elementwise/sum.kernel.h"
 #include "doppio/ops/families.h"
 
@@ -21,12 +23,7 @@ void add_up(Context& ctx, const View& result, Inputs terms, int64_t divisor) {
 }
 
 struct Summing {
-  static TensorType infer(Inputs terms) {
-    for (const Tensor* term : terms) {
-      require(term->shape() == terms[0]->shape(), "the inputs must have one shape, got {} and {}", *terms[0], *term);
-    }
-    return TensorType::like(*terms[0]);
-  }
+  static TensorType infer(Inputs terms) { return like_all(terms); }
 };
 
 struct Sum : Summing {
@@ -64,12 +61,27 @@ struct MeanGradient {
   }
 };
 
+struct SumRelu : Summing {
+  static constexpr auto doc = "Sum, then Relu.";
+
+  static void describe(Schema& s) { s.takes(Floats{}).input("terms").repeated().strided().output("Y").in_place(); }
+  static void run(Context& ctx, Inputs terms, Tensor& y) {
+    add_up(ctx, y, terms, 1);
+    rectify(ctx, y);
+  }
+  static void gradient(Gradient& g) {
+    const std::string slope = g.computed("ReluGradient", {g.y(0), g.dy(0)});
+    for (size_t i = 0; i < g.input_count(); ++i) g.pass(i, slope);
+  }
+};
+
 }  // namespace
 
 void register_sums(Registry& registry) {
   registry.add<Sum>("Sum");
   registry.add<Mean>("Mean");
   registry.add<MeanGradient>("MeanGradient");
+  registry.add<SumRelu>("SumRelu");
 }
 
 }  // namespace doppio::ops

@@ -1,39 +1,15 @@
 #include <cmath>
 
+#include <numeric>
+#include "doppio/base/integers.h"
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
+#include "doppio/ops/fill/filling.h"
 #include "doppio/ops/fill/random.kernel.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {
 namespace {
-
-struct Filling {
-  std::vector<int64_t> shape;
-  std::vector<int64_t> extra_shape;
-  bool input_as_shape = false;
-  DTypeAttribute dtype;
-
-  void describe_shape(Schema& s) {
-    s.attribute("shape", shape, "the output's shape, when there is no input").at_least(0);
-    s.attribute("extra_shape", extra_shape, "sizes appended to the shape that the input gives").at_least(0);
-    s.attribute("input_as_shape", input_as_shape, "the input holds the shape, instead of having it");
-    require(s.input_count() == 0 || shape.empty(), "give the shape either as an attribute or through an input");
-    require(s.input_count() > 0 || (extra_shape.empty() && !input_as_shape),
-            "extra_shape and input_as_shape need an input");
-    s.input("like").optional();
-    input_as_shape ? s.on_host().of(Indices{}) : s.shape_only().of(AllTypes{});
-    s.output("Y").of(DTypeSet(dtype.value));
-  }
-
-  static void gradient(Gradient&) {}
-
-  TensorType infer(const Tensor* like) const {
-    if (like == nullptr) return {dtype.value, Dims(shape)};
-    require(!input_as_shape || like->rank() == 1, "with input_as_shape the input must be a vector");
-    return {dtype.value, (input_as_shape ? Dims(like->to_vector<int64_t>()) : like->shape()) + Dims(extra_shape)};
-  }
-};
 
 /// A number, string or list of them as a host view. It borrows from the argument.
 View elements_of(const Argument& argument, DType if_empty) {
@@ -180,6 +156,61 @@ struct MSRAFill : Filling {
   }
 };
 
+struct HalfConstantFill : ConstantFill {
+  static constexpr auto doc = "A float16 tensor of one value.";
+
+  void describe(Schema& s) {
+    dtype.value = DType::Float16;
+    describe_shape(s.attribute("value", value, "the value, 0 if absent"));
+    require(value == nullptr || std::holds_alternative<double>(*value) || std::holds_alternative<int64_t>(*value),
+            "the value must be one number");
+  }
+};
+
+struct HalfUniformFill : UniformFill {
+  static constexpr auto doc = "UniformFill, rounded to float16.";
+
+  void describe(Schema& s) {
+    dtype.value = DType::Float16;
+    UniformFill::describe(s);
+  }
+  void run(Context& ctx, Inputs inputs, Tensor& y) const {
+    Tensor wide = ctx.scratch(y.shape(), DType::Float32);
+    UniformFill::run(ctx, inputs, wide);
+    ctx.copy(y, wide);
+  }
+};
+
+struct DiagonalFill : ConstantFill {
+  static constexpr auto doc = "Zeros, with one value on the diagonal. In a tall matrix the diagonal starts again.";
+
+  void run(Context& ctx, const Tensor* like, const Tensor* given, Tensor& y) const {
+    require(y.rank() == 2 || (y.rank() > 2 && y.shape() == Dims::filled(y.rank(), y.size(0))),
+            "the shape must be that of a matrix or a cube");
+    ctx.fill(y, 0);
+    const Dims strides = dense_strides(y.shape());
+    const int64_t step = std::accumulate(strides.begin(), strides.end(), int64_t{0});
+    Tensor diagonal(View(y.raw(), y.dtype(), {ceil_div(y.count(), step)}, {step}), y.shared_storage());
+    ConstantFill::run(ctx, like, given, diagonal);
+  }
+};
+
+struct ByteStringFill : Filling {
+  static constexpr auto doc = "A uint8 tensor of the bytes of one string.";
+  std::vector<std::string> values;
+
+  void describe(Schema& s) {
+    dtype.value = DType::UInt8;
+    describe_shape(s.attribute("values", values, "the string").required());
+    require(values.size() == 1 || s.documenting(), "values must hold one string");
+  }
+  void run(Tensor& y) const {
+    require_count(y, std::ssize(values[0]), "the output, like the string,");
+    copy(y, Tensor::borrow(View(const_cast<char*>(values[0].data()), DType::UInt8, y.shape()), Device::cpu(), nullptr,
+                           Access::Read));
+  }
+};
+
 }  // namespace
 
 void register_fills(Registry& registry) {
@@ -195,6 +226,10 @@ void register_fills(Registry& registry) {
   registry.add<GaussianFill>("GaussianFill");
   registry.add<XavierFill>("XavierFill");
   registry.add<MSRAFill>("MSRAFill");
+  registry.add<HalfConstantFill>("Float16ConstantFill");
+  registry.add<HalfUniformFill>("Float16UniformFill");
+  registry.add<DiagonalFill>("DiagonalFill");
+  registry.add<ByteStringFill>("GivenTensorByteStringToUInt8Fill");
 }
 
 }  // namespace doppio::ops

@@ -51,7 +51,7 @@ struct Gather : Gathering {
     s.attribute("dense_gradient", dense_gradient, "give the data a dense gradient");
   }
   void gradient(Gradient& g) const {
-    require(axis == 0, "it has a gradient only for axis 0");
+    if (axis != 0) return g.emit("BatchGatherGradient", {g.x(0), g.x(1), g.dy(0)}, {g.dx(0)});
     dense_gradient ? g.emit("SparseToDense", {g.x(1), g.dy(0), g.x(0)}, {g.dx(0)}, {})
                    : g.sparse_dx(0, g.x(1), g.dy(0));
   }
@@ -63,6 +63,9 @@ struct BatchGather : Gathering {
   void describe(Schema& s) {
     describe_gather(s);
     axis = 1;
+  }
+  void gradient(Gradient& g) const {
+    g.emit("BatchGatherGradient", {g.x(0), g.x(1), g.dy(0)}, {g.dx(0)}, {{"match_outer", match_outer ? 1 : 0}});
   }
 };
 

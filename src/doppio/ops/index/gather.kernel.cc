@@ -22,7 +22,8 @@ struct GatherRow {
     const int64_t outer = one_outer ? 0 : row / picks;
     const int64_t given = indices[shared_indices ? row - outer * picks : row];
     const int64_t index = wrap && given < 0 && given >= -size ? given + size : given;
-    if (!fault->check_index(index, size)) return {y + row * width, data, 0, 0};
+    if (fault == nullptr && (index < 0 || index >= size)) return {nullptr, data, 0, 0};
+    if (fault != nullptr && !fault->check_index(index, size)) return {y + row * width, data, 0, 0};
     return {y + row * width, data + (outer * size + index) * width, 0, width};
   }
 };

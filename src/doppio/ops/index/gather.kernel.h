@@ -11,6 +11,7 @@ struct GatherKernel {
   View data;
   View indices;
   bool wrap;
+  /// Without it, a row whose index is out of range is left as it is.
   kernels::Fault* fault;
 
   template <class B>

@@ -30,7 +30,8 @@ struct Saving {
     location.describe(s);
     s.attribute("strip_prefix", prefix, "leave out each name up to the end of this text");
     s.attribute("blob_name_overrides", names, "the names to store, instead of the inputs'");
-    s.attribute("chunk_size", chunk_size, "the elements of a record; -1 for a million, and 0 for as many as fit").at_least(-1);
+    s.attribute("chunk_size", chunk_size, "the elements of a record; -1 for a million, and 0 for as many as fit")
+        .at_least(-1);
     s.attribute("options", options, "a serialized SerializationOptions: the chunk size and float format by name");
     require(names.empty() || (prefix.empty() && names.size() == s.input_count()),
             "blob_name_overrides needs a name for each input, and no strip_prefix");
@@ -54,14 +55,16 @@ struct Saving {
 };
 
 struct Save : Saving {
-  static constexpr auto doc = "Writes blobs to a new database, which replaces an old one only when it is whole and on the disk.";
+  static constexpr auto doc =
+      "Writes blobs to a new database, which replaces an old one only when it is whole and on the disk.";
 
   void describe(Schema& s) { describe_saving(s); }
   void run(Context& ctx) const { save(ctx, database); }
 };
 
 struct Checkpoint : Saving {
-  static constexpr auto doc = "Save, whenever the first blob, the iteration, is a multiple of `every`. It takes the place of a %d in `db`.";
+  static constexpr auto doc =
+      "Save, whenever the first blob, the iteration, is a multiple of `every`. It takes the place of a %d in `db`.";
   int64_t every = 1;
 
   void describe(Schema& s) {
@@ -74,14 +77,16 @@ struct Checkpoint : Saving {
   }
   void run(Context& ctx) const {
     const Tensor& counter = ctx.input_blob(0).stored_tensor();
-    require(counter.count() == 1 && DTypeSet(Indices{}).contains(counter.dtype()), "the iteration must be one integer, got {}", counter);
+    require(counter.count() == 1 && DTypeSet(Indices{}).contains(counter.dtype()),
+            "the iteration must be one integer, got {}", counter);
     const int64_t iteration = counter.to_vector<int64_t>()[0];
     if (iteration % every == 0) save(ctx, fmt::sprintf(database, iteration));
   }
 };
 
 struct Load {
-  static constexpr auto doc = "Reads blobs from databases, or from readers' databases. If it fails, it changes no blob.";
+  static constexpr auto doc =
+      "Reads blobs from databases, or from readers' databases. If it fails, it changes no blob.";
   DatabaseLocation location;
   std::vector<std::string> databases;
   std::string added_prefix;
@@ -104,7 +109,8 @@ struct Load {
       if (databases.empty()) databases = {database};
     }
     s.attribute("load_all", all, "put every stored blob into the workspace");
-    s.attribute("keep_device", keep_device, "put each tensor where it was saved from, and not on the operator's device");
+    s.attribute("keep_device", keep_device,
+                "put each tensor where it was saved from, and not on the operator's device");
     s.attribute("allow_incomplete", incomplete, "leave alone the outputs that are not stored");
     s.attribute("source_blob_names", names, "the names to look for, instead of the outputs'");
     s.attribute("strip_prefix", stripped_prefix, "leave out each stored name up to the end of this text");

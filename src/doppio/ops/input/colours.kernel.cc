@@ -1,7 +1,7 @@
 #include "doppio/ops/input/colours.kernel.h"
 
-#include "doppio/kernels/primitives.h"
 #include "doppio/base/integers.h"
+#include "doppio/kernels/primitives.h"
 
 namespace doppio::ops {
 
@@ -27,7 +27,8 @@ struct MixRun {
       const float r = matrices[4 * c], g = matrices[4 * c + 1], b = matrices[4 * c + 2], shift = matrices[4 * c + 3];
       float* const out = y + c * size + start;
       team.each(size - start < kRun ? size - start : kRun, [&](int64_t i) {
-        out[i] = r * static_cast<float>(in[i]) + g * static_cast<float>(in[size + i]) + b * static_cast<float>(in[2 * size + i]) + shift;
+        out[i] = r * static_cast<float>(in[i]) + g * static_cast<float>(in[size + i]) +
+                 b * static_cast<float>(in[2 * size + i]) + shift;
       });
     }
   }
@@ -39,7 +40,8 @@ template <class B>
 void MixColoursKernel::operator()(B on) const {
   const int64_t plane = y.shape().from(2).product();
   const int64_t runs = ceil_div(plane, kRun);
-  for_each_row(on, y.size(0) * runs, kRun, MixRun{y.raw<float>(), pixels.raw<uint8_t>(), matrices.raw<float>(), plane, runs});
+  for_each_row(on, y.size(0) * runs, kRun,
+               MixRun{y.raw<float>(), pixels.raw<uint8_t>(), matrices.raw<float>(), plane, runs});
 }
 template void MixColoursKernel::operator()(Backend) const;
 

@@ -19,7 +19,9 @@ struct CreateDB {
     s.attribute("shard_id", source.shard, "the first of them").at_least(0);
     source.kind = location.kind;
   }
-  void run(Context& ctx) const { ctx.output_blob(0).emplace<formats::Reader>(ctx.files().resolve(source.name), source); }
+  void run(Context& ctx) const {
+    ctx.output_blob(0).emplace<formats::Reader>(ctx.files().resolve(source.name), source);
+  }
 };
 
 struct DBExists {
@@ -34,7 +36,9 @@ struct DBExists {
   }
   static TensorType infer() { return {DType::Bool, {}}; }
   // A damaged one counts, or a program would train afresh and save over it.
-  void run(Context& ctx, Tensor& exists) const { *exists.raw<bool>() = formats::database_exists(location.path(ctx, name), location.kind); }
+  void run(Context& ctx, Tensor& exists) const {
+    *exists.raw<bool>() = formats::database_exists(location.path(ctx, name), location.kind);
+  }
 };
 
 struct TensorProtosDBInput {

@@ -11,12 +11,16 @@ struct DatabaseLocation {
   formats::DatabaseKind kind = formats::DatabaseKind::LevelDB;
   bool absolute = false;
 
-  Schema& describe_kind(Schema& s) { return s.choice("db_type", kind, {"minidb", "lmdb", "leveldb"}, "the kind of database"); }
+  Schema& describe_kind(Schema& s) {
+    return s.choice("db_type", kind, {"minidb", "lmdb", "leveldb"}, "the kind of database");
+  }
   void describe(Schema& s) {
     describe_kind(s).required();
     s.attribute("absolute_path", absolute, "do not put the workspace's root folder before the name");
   }
-  std::filesystem::path path(const Context& ctx, std::string_view name) const { return ctx.files().resolve(name, !absolute); }
+  std::filesystem::path path(const Context& ctx, std::string_view name) const {
+    return ctx.files().resolve(name, !absolute);
+  }
 };
 
 }  // namespace doppio::ops

@@ -14,7 +14,8 @@ class Prefetching {
   }
 
   /// `start` gives the function that decodes a record.
-  input::Prefetcher::Batch next(Context& ctx, input::Prefetcher::Options options, FunctionRef<input::Prefetcher::Decode()> start) {
+  input::Prefetcher::Batch next(Context& ctx, input::Prefetcher::Options options,
+                                FunctionRef<input::Prefetcher::Decode()> start) {
     const auto reader = ctx.input_blob(0).share<formats::Reader>();
     if (on_demand_) options.ahead = 0;
     if (!prefetcher_ || !prefetcher_->reads(*reader)) prefetcher_.emplace(reader, start(), options);

@@ -1,5 +1,6 @@
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
+#include "doppio/ops/reduce.h"
 
 namespace doppio::ops {
 namespace {
@@ -41,6 +42,34 @@ struct FullyConnected {
     const View bias = as_shape(b, {b.count()});
     multiply(ctx, y, as_matrix(x, axis, false), as_matrix(w, axis_w, !Transposed), &bias);
   }
+  static void gradient(Gradient& g) { g.emit_gradient({g.x(0), g.x(1), g.dy(0)}, {g.dx(1), g.dx(2), g.dx(0)}); }
+};
+
+template <bool Transposed>
+struct FullyConnectedGradient {
+  static constexpr auto doc = kGradientDoc;
+  int64_t axis = 1;
+  int64_t axis_w = 1;
+
+  void describe(Schema& s) {
+    outputs(inputs(s.takes(dnn::ProductTypes{}), {"X", "W", "dY"}), {"dW", "db", "dX"}).optional();
+    s.attribute("axis", axis, "as for FC").attribute("axis_w", axis_w, "as for FC");
+  }
+  std::array<TensorType, 3> infer(const Tensor& x, const Tensor& w, const Tensor& dy) const {
+    const View rows = as_matrix(x, x.axis(axis), false);
+    const View weights = as_matrix(w, axis_w, !Transposed);
+    require_conformable(rows, weights);
+    require_count(dy, rows.size(1) * weights.size(2), "dY");
+    return {type_of(w), {w.dtype(), {weights.size(2)}}, type_of(x)};
+  }
+  void run(Context& ctx, const Tensor& x, const Tensor& w, const Tensor& given, Tensor& dw, Tensor& db,
+           Tensor* dx) const {
+    const View rows = as_matrix(x, axis, false);
+    const View dy = as_shape(given, {1, rows.size(1), db.count()});
+    multiply(ctx, dw, (Transposed ? rows : dy).move_axis(1, 2), Transposed ? dy : rows);
+    sum_to(ctx, db, dy, db.shape());
+    if (dx != nullptr) multiply(ctx, *dx, dy, as_matrix(w, axis_w, Transposed));
+  }
 };
 
 struct Transposes {
@@ -50,6 +79,18 @@ struct Transposes {
   void describe_transposes(Schema& s) {
     s.attribute("trans_a", trans_a, "transpose A");
     s.attribute("trans_b", trans_b, "transpose B");
+  }
+
+  /// The product that is the gradient of one of the factors, which are named, with these further arguments.
+  std::string slope(Gradient& g, size_t input, const std::string& other, const std::string& dy,
+                    Arguments arguments) const {
+    const bool own = input == 0 ? trans_a : trans_b;
+    const bool others = input == 0 ? trans_b : trans_a;
+    const bool dy_first = (input == 0) != own;
+    arguments[dy_first ? "trans_a" : "trans_b"] = own ? 1 : 0;
+    arguments[dy_first ? "trans_b" : "trans_a"] = own == others ? 1 : 0;
+    return g.computed(g.forward().type, dy_first ? Gradient::Names{dy, other} : Gradient::Names{other, dy},
+                      std::move(arguments));
   }
 };
 
@@ -84,15 +125,24 @@ struct MatMul : Transposes {
   void run(Context& ctx, const Tensor& a, const Tensor& b, Tensor& y) const {
     multiply(ctx, y, as_matrix(a, axis_a, trans_a), as_matrix(b, axis_b, trans_b));
   }
+  void gradient(Gradient& g) const {
+    require(g.input_count() == 2, "it has a gradient only for two inputs");
+    for (const size_t i : {0, 1}) {
+      const std::string other = g.computed("Flatten", {g.x(1 - i)}, {{"axis", i == 0 ? axis_b : axis_a}});
+      g.emit("ResizeLike", {slope(g, i, other, g.dy(0), {}), g.x(i)}, {g.dx(i)}, {});
+    }
+  }
 };
 
 struct BatchMatMul : Transposes {
   static constexpr auto doc = "Matrix products over the last two axes. A vector is a row as A, and a column as B.";
   bool broadcast = false;
+  bool matrices_only = false;
 
   void describe(Schema& s) {
     s.takes(dnn::ProductTypes{}).input("A").input("B").output("Y");
     s.attribute("broadcast", broadcast, "let the leading axes broadcast");
+    s.attribute("matrices_only", matrices_only, "refuse vectors, as its gradient does");
     describe_transposes(s);
   }
 
@@ -104,6 +154,7 @@ struct BatchMatMul : Transposes {
   static Dims batch_of(const View& matrices) { return matrices.shape().first(matrices.rank() - 2); }
 
   TensorType infer(const Tensor& a, const Tensor& b) const {
+    require(!matrices_only || std::min(a.rank(), b.rank()) > 1, "a product with a vector has no gradient");
     const View left = matrices(a, trans_a, 0);
     const View right = matrices(b, trans_b, 1);
     require_conformable(left, right);
@@ -129,6 +180,12 @@ struct BatchMatMul : Transposes {
     };
     multiply(ctx, y, with_one_batch_axis(left), with_one_batch_axis(right));
   }
+  void gradient(Gradient& g) const {
+    // A vector would pass for a row or a column, where the other is meant.
+    const Arguments arguments{{"broadcast", broadcast ? 1 : 0}, {"matrices_only", 1}};
+    for (const size_t i : {0, 1})
+      g.emit("SumReduceLike", {slope(g, i, g.x(1 - i), g.dy(0), arguments), g.x(i)}, {g.dx(i)}, {{"broadcast", 0}});
+  }
 };
 
 }  // namespace
@@ -138,6 +195,8 @@ void register_products(Registry& registry) {
   registry.add<FullyConnected<true>>("FCTransposed");
   registry.add<MatMul>("MatMul");
   registry.add<BatchMatMul>("BatchMatMul");
+  registry.add<FullyConnectedGradient<false>>("FCGradient");
+  registry.add<FullyConnectedGradient<true>>("FCTransposedGradient");
 }
 
 }  // namespace doppio::ops

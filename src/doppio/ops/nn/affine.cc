@@ -9,11 +9,12 @@ template <bool Relu>
 struct AffineChannel {
   static constexpr auto doc = "X * scale + bias, with one value of each for a channel.";
   ImageOrder order;
+  bool learnable = false;
 
   void describe(Schema& s) {
     s.takes(dnn::ProductTypes{}).input("X").strided().output("Y").strided().in_place();
     for (const char* name : {"scale", "bias"}) s.input(name).of(Types<float>{}).weight();
-    order.describe(s);
+    order.describe(s.attribute("is_learnable", learnable, "give the scale and the bias gradients"));
   }
   TensorType infer(const Tensor& x, const Tensor& scale, const Tensor& bias) const {
     const int64_t channels = order.channels_second<View>(x).size(1);
@@ -23,6 +24,9 @@ struct AffineChannel {
   }
   void run(Context& ctx, const Tensor& x, const Tensor& scale, const Tensor& bias, Tensor& y) const {
     ctx.launch(dnn::ScaleAndShift{order.channels_second<View>(y), order.channels_second<View>(x), scale, bias, Relu});
+  }
+  void gradient(Gradient& g) const {
+    learnable ? g.emit_gradient({g.dy(0), g.x(0), g.x(1)}, g.all_dx()) : g.emit_gradient({g.dy(0), g.x(1)}, {g.dx(0)});
   }
 };
 

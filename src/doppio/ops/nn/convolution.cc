@@ -1,5 +1,6 @@
 #include "doppio/ops/nn/convolution.h"
 
+#include "doppio/ops/elementwise/arithmetic.h"
 #include "doppio/ops/families.h"
 
 namespace doppio::ops {
@@ -20,6 +21,33 @@ Dims ConvolutionAttributes::result_shape(const View& x, const Dims& filter) cons
   require(placed.kernel == filter.from(2), "the kernel attribute is {}, but the filter's kernel {}", placed.kernel,
           filter.from(2));
   return order.shape(x.size(0), filter[0], output);
+}
+
+void ConvolutionAttributes::describe_transposed(Schema& s) {
+  s.attribute("group", group, "the number of groups into which channels and outputs are split").at_least(1);
+  order.describe(s);
+  window.describe_transposed(s);
+}
+
+Dims ConvolutionAttributes::transposed_shape(const View& x, const Dims& filter) const {
+  require(x.rank() == 4 && filter.size() == 4, "the input and the filter must have four axes");
+  require(x.size(1) == filter[0], "the input has {} channels, but the filter takes {}", x.size(1), filter[0]);
+  require(x.size(1) % group == 0, "{} channels do not split into {} groups", x.size(1), group);
+  return order.shape(x.size(0), checked_mul(filter[1], group),
+                     window.place_transposed(x.shape().from(2), filter.from(2)).output);
+}
+
+void ConvolutionAttributes::gradient(Gradient& g) {
+  Arguments arguments = g.forward().arguments;
+  const auto stop = arguments.find("no_gradient_to_input");
+  Gradient::Names slopes{g.dx(1)};
+  if (g.input_count() == 3) slopes.push_back(g.dx(2));
+  if (stop == arguments.end() || stop->second == Argument(0)) slopes.push_back(g.dx(0));
+  arguments["no_bias"] = g.input_count() == 3 ? 0 : 1;
+  std::string slope = g.dy(0);
+  const bool rectified = g.forward().type == "ConvRelu";
+  if (rectified) slope = g.computed("ReluGradient", {g.y(0), slope});
+  g.emit((rectified ? "Conv" : g.forward().type) + "Gradient", {g.x(0), g.x(1), slope}, slopes, arguments);
 }
 
 namespace {
@@ -51,10 +79,20 @@ struct Conv : ConvolutionAttributes {
   }
 };
 
+struct ConvRelu : Conv {
+  static constexpr auto doc = "Conv, then Relu.";
+
+  void run(Context& ctx, const Tensor& input, const Tensor& filter, const Tensor* bias, Tensor& y) const {
+    Conv::run(ctx, input, filter, bias, y);
+    rectify(ctx, y);
+  }
+};
+
 }  // namespace
 
 void register_convolution(Registry& registry) {
   for (const char* name : {"Conv", "Conv1D", "Conv2D", "Conv3D"}) registry.add<Conv>(name);
+  registry.add<ConvRelu>("ConvRelu");
 }
 
 }  // namespace doppio::ops

@@ -13,6 +13,9 @@ struct ConvolutionAttributes {
   void describe_convolution(Schema& s);
   /// Checks that they fit, and gives the result's shape in the operator's order.
   Dims result_shape(const View& x, const Dims& filter) const;
+  void describe_transposed(Schema& s);
+  Dims transposed_shape(const View& x, const Dims& filter) const;
+  static void gradient(Gradient& g);
   dnn::Window window_for(const View& x, const Dims& filter) const {
     return window.place(spatial_shape(x), filter.from(2)).window;
   }

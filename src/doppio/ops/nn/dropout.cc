@@ -1,5 +1,6 @@
 #include <array>
 
+#include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
 #include "doppio/ops/nn/dropout.kernel.h"
 
@@ -27,10 +28,32 @@ struct Dropout {
     y = x;
     if (mask != nullptr) ctx.fill(*mask, true);
   }
+  void gradient(Gradient& g) const {
+    require(is_test || g.output_count() == 2, "its gradient needs the mask");
+    is_test ? g.pass(0, g.dy(0)) : g.emit("DropoutGrad", {g.dy(0), g.y(1)}, {g.dx(0)});
+  }
+};
+
+struct DropoutGrad {
+  static constexpr auto doc = "The gradient of Dropout.";
+  float ratio = 0.5F;
+  bool is_test = false;
+
+  void describe(Schema& s) {
+    s.attribute("ratio", ratio, "as for Dropout").attribute("is_test", is_test, "as for Dropout");
+    s.takes(Floats{}).input("dY").strided().input("mask").optional(is_test).of(Types<bool>{}).output("dX").in_place();
+  }
+  static TensorType infer(Inputs alike) { return like_all(alike); }
+  void run(Context& ctx, const Tensor& dy, const Tensor* mask, Tensor& dx) const {
+    is_test ? ctx.copy(dx, dy) : ctx.launch(DropoutKernel{dx, *mask, dy, ratio, {}});
+  }
 };
 
 }  // namespace
 
-void register_dropout(Registry& registry) { registry.add<Dropout>("Dropout"); }
+void register_dropout(Registry& registry) {
+  registry.add<Dropout>("Dropout");
+  registry.add<DropoutGrad>("DropoutGrad");
+}
 
 }  // namespace doppio::ops

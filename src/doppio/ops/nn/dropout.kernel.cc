@@ -27,7 +27,7 @@ struct KeepScaled {
 
 template <class B>
 void DropoutKernel::operator()(B on) const {
-  for_each(on, mask.count(), DrawMask{mask.raw<bool>(), ratio, random});
+  if (random) for_each(on, mask.count(), DrawMask{mask.raw<bool>(), ratio, *random});
   dispatch(Floats{}, x.dtype(), [&]<class T>() { map<T, T, bool>(on, KeepScaled{ratio}, y, x, mask); });
 }
 template void DropoutKernel::operator()(Backend) const;

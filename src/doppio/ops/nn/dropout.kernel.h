@@ -11,7 +11,8 @@ struct DropoutKernel {
   View mask;
   View x;
   float ratio;
-  kernels::Random random;
+  /// Without it, the mask is given.
+  std::optional<kernels::Random> random;
 
   template <class B>
   void operator()(B on) const;

@@ -3,6 +3,7 @@
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
 #include "doppio/ops/nn/normalization.kernel.h"
+#include "doppio/ops/nn/pooling.h"
 
 namespace doppio::ops {
 namespace {
@@ -23,6 +24,7 @@ struct Softmax {
     const Dims rows = matrix_shape(x, x.axis(axis));
     if (x.count() > 0) ctx.launch(SoftmaxKernel{as_shape(y, rows), as_shape(x, rows)});
   }
+  static void gradient(Gradient& g) { g.emit_gradient({g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
 struct GroupSpatialSoftmax {
@@ -43,6 +45,7 @@ struct GroupSpatialSoftmax {
     if (x.count() > 0)
       ctx.launch(SoftmaxKernel{as_shape(y, rows), as_shape(ctx.in_order(x, dnn::channels_last(4)), rows)});
   }
+  static void gradient(Gradient& g) { g.emit_gradient({g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
 struct SpatialBN {
@@ -116,18 +119,17 @@ struct SpatialBN {
     ctx.launch(Blend{statistics[0], as_shape(*given[0], mean.shape()), mean, 1 - share, share});
     ctx.launch(Blend{statistics[1], as_shape(*given[1], mean.shape()), variance, 1 - share, share * unbiased});
   }
+
+  void gradient(Gradient& g) const {
+    require(!is_test && num_batches == 1, "it has a gradient only in training, on one batch");
+    g.emit_gradient({g.x(0), g.x(1), g.dy(0), g.y(3), g.y(4)}, {g.dx(0), g.dx(1), g.dx(2)});
+  }
 };
 
-struct LRN {
+struct LRN : LocalResponseAttributes {
   static constexpr auto doc =
       "Local response normalisation: Y = X / scale^beta, where scale is bias + alpha times the mean square over "
       "`size` neighbouring channels.";
-  ImageOrder order;
-  int64_t size = 0;
-  float alpha = 0;
-  float beta = 0;
-  float bias = 1;
-
   void describe(Schema& s) {
     s.takes(dnn::ProductTypes{})
         .input("X")
@@ -137,12 +139,7 @@ struct LRN {
         .output("scale")
         .optional()
         .of(Types<float>{});
-    s.attribute("size", size, "the odd number of channels in a window").required().at_least(1);
-    s.attribute("alpha", alpha, "the weight of the mean square").required();
-    s.attribute("beta", beta, "the exponent").required();
-    s.attribute("bias", bias, "added to the weighted mean square");
-    order.describe(s);
-    require(size % 2 == 1 || s.documenting(), "size must be odd, got {}", size);
+    describe_response(s);
   }
   std::array<TensorType, 2> infer(const Tensor& x) const {
     order.channels_second<View>(x);
@@ -155,6 +152,7 @@ struct LRN {
     ctx.launch(LocalResponse{order.channels_second<View>(y), order.channels_second(scale),
                              order.channels_second<View>(x), size, alpha, beta, bias});
   }
+  static void gradient(Gradient& g) { g.emit_gradient({g.x(0), g.y(0), g.dy(0)}, {g.dx(0)}); }
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "doppio/ops/families.h"
+#include "doppio/ops/nn/convolution.h"
 #include "doppio/ops/nn/resize.kernel.h"
 #include "doppio/ops/nn/window.h"
 #include "doppio/tensor/copy.h"
@@ -7,14 +8,11 @@ namespace doppio::ops {
 namespace {
 
 /// One matrix product gives each input pixel's patch, and the patches are then added up where they overlap.
-struct ConvTranspose {
+struct ConvTranspose : ConvolutionAttributes {
   static constexpr auto doc =
       "The transpose of a convolution over two spatial axes. The filter is (channels, outputs / group, kernel...), "
       "with the "
       "outputs last for NHWC.";
-  ImageOrder order;
-  WindowAttributes window;
-  int64_t group = 1;
 
   void describe(Schema& s) {
     s.takes(dnn::ProductTypes{})
@@ -27,20 +25,13 @@ struct ConvTranspose {
         .optional()
         .output("Y")
         .strided();
-    s.attribute("group", group, "the number of groups into which channels and outputs are split").at_least(1);
-    order.describe(s);
-    window.describe_transposed(s);
+    describe_transposed(s);
   }
   TensorType infer(const Tensor& input, const Tensor& filter, const Tensor* bias) const {
-    require(input.rank() == 4 && filter.rank() == 4, "the input and the filter must have four axes");
-    const View x = order.channels_second<View>(input);
-    const View w = order.channels_second<View>(filter);
-    require(x.size(1) == w.size(0), "the input has {} channels, but the filter takes {}", x.size(1), w.size(0));
-    require(x.size(1) % group == 0, "{} channels do not split into {} groups", x.size(1), group);
-    const int64_t outputs = checked_mul(w.size(1), group);
-    require(bias == nullptr || bias->shape() == Dims{outputs}, "the bias must be a vector of {}", outputs);
-    const Dims size = window.place_transposed(x.shape().from(2), w.shape().from(2)).output;
-    return {x.dtype(), order.shape(x.size(0), outputs, size), order.channels_last() ? Dims() : dnn::channels_last(4)};
+    const Dims shape =
+        transposed_shape(order.channels_second<View>(input), order.channels_second<View>(filter).shape());
+    if (bias != nullptr) require_shape(*bias, {shape[order.channels_last() ? 3 : 1]}, "the bias");
+    return {input.dtype(), shape, order.channels_last() ? Dims() : dnn::channels_last(4)};
   }
   void run(Context& ctx, const Tensor& input, const Tensor& filter, const Tensor* bias, Tensor& y) const {
     if (y.count() == 0) return;

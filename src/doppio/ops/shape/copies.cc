@@ -25,18 +25,26 @@ struct Transpose {
     std::ranges::reverse(reversed);
     return x.permute(axes.empty() ? reversed : Dims(axes));
   }
+  void gradient(Gradient& g) const {
+    std::vector<int64_t> inverse(axes.size());
+    for (size_t i = 0; i < axes.size(); ++i)
+      inverse[wrap_axis(axes[i], static_cast<int>(axes.size()))] = static_cast<int64_t>(i);
+    g.emit("Transpose", {g.dy(0)}, {g.dx(0)}, {{"axes", inverse}});
+  }
 };
 
 struct NCHW2NHWC {
   static constexpr auto doc = "Moves the channels from axis 1 to the end.";
   static void describe(Schema&) {}
   static View view_of(const View& x) { return x.move_axis(1, -1); }
+  static void gradient(Gradient& g) { g.emit("NHWC2NCHW", {g.dy(0)}, {g.dx(0)}); }
 };
 
 struct NHWC2NCHW {
   static constexpr auto doc = "Moves the channels from the end to axis 1.";
   static void describe(Schema&) {}
   static View view_of(const View& x) { return x.move_axis(-1, 1); }
+  static void gradient(Gradient& g) { g.emit("NCHW2NHWC", {g.dy(0)}, {g.dx(0)}); }
 };
 
 struct ChannelShuffle {
@@ -57,6 +65,20 @@ struct ChannelShuffle {
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
     shuffle_channels(ctx, order.channels_second<View>(y), order.channels_second<View>(x), group);
   }
+  static void gradient(Gradient& g) { g.emit_gradient({g.dy(0)}, {g.dx(0)}); }
+};
+
+struct ChannelShuffleGradient {
+  static constexpr auto doc = "Undoes ChannelShuffle.";
+  ChannelShuffle shuffle;
+
+  void describe(Schema& s) { shuffle.describe(s); }
+  TensorType infer(const Tensor& x) const { return shuffle.infer(x); }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    const View image = shuffle.order.channels_second<View>(x);
+    if (x.count() > 0)
+      shuffle_channels(ctx, shuffle.order.channels_second<View>(y), image, image.size(1) / shuffle.group);
+  }
 };
 
 }  // namespace
@@ -66,6 +88,7 @@ void register_copies(Registry& registry) {
   registry.add<Rearranging<NCHW2NHWC>>("NCHW2NHWC");
   registry.add<Rearranging<NHWC2NCHW>>("NHWC2NCHW");
   registry.add<ChannelShuffle>("ChannelShuffle");
+  registry.add<ChannelShuffleGradient>("ChannelShuffleGradient");
 }
 
 }  // namespace doppio::ops

@@ -1,5 +1,6 @@
 // Operators whose output has the values of their input.
 #include "doppio/ops/common.h"
+#include "doppio/ops/elementwise/arithmetic.h"
 #include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
@@ -101,6 +102,63 @@ struct Cast {
   }
 };
 
+struct Alias : Identity {
+  static constexpr auto doc = "The input, without a copy. A later change to either blob does not reach the other.";
+  static void gradient(Gradient& g) { g.pass(0, g.dy(0)); }
+};
+
+struct CopyOnDeviceLike {
+  static constexpr auto doc = "A copy of X, on the device that `like` is on.";
+
+  static void describe(Schema& s) {
+    s.not_inferable().input("X").unmoved().input("like").object().output("Y").object();
+  }
+  static void run(Context& ctx, const Tensor& x) {
+    ctx.output_blob(0) = x.clone_to(ctx.input_blob(1).tensor().device());
+  }
+  static void gradient(Gradient& g) { g.emit("CopyOnDeviceLike", {g.dy(0), g.x(0)}, {g.dx(0)}); }
+};
+
+struct ZeroGradient {
+  static constexpr auto doc = "Does nothing. It marks a blob whose gradient is zero.";
+
+  static void describe(Schema& s) { s.input("X").object(); }
+  static void run() {}
+};
+
+struct Free {
+  static constexpr auto doc = "Empties blobs, and so lets their memory go.";
+  size_t count = 0;
+
+  void describe(Schema& s) {
+    outputs_for(s.effect().not_inferable().input("blobs").repeated().object(), "blobs", count = s.input_count())
+        .object();
+  }
+  void run(Context& ctx) const {
+    for (size_t i = 0; i < count; ++i) ctx.output_blob(i).clear();
+  }
+};
+
+template <bool ToHalf>
+struct HalfConversion {
+  static constexpr auto doc = ToHalf ? "From float32 to float16." : "From float16 to float32.";
+  static constexpr DType kFrom = ToHalf ? DType::Float32 : DType::Float16,
+                         kTo = ToHalf ? DType::Float16 : DType::Float32;
+  bool clips = false;
+
+  void describe(Schema& s) {
+    s.takes(DTypeSet(kFrom)).input("X").strided().output("Y").of(DTypeSet(kTo));
+    if (ToHalf) s.attribute("clip", clips, "give the largest finite value, and not an infinity");
+  }
+  static TensorType infer(const Tensor& x) { return {kTo, x.shape(), TensorType::like(x).order}; }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    constexpr float kLargestHalf = 65504;
+    ctx.copy(y, x);
+    if (clips) clip(ctx, y, -kLargestHalf, kLargestHalf);
+  }
+  static void gradient(Gradient& g) { g.emit(ToHalf ? "HalfToFloat" : "FloatToHalf", {g.dy(0)}, {g.dx(0)}, {}); }
+};
+
 }  // namespace
 
 void register_identities(Registry& registry) {
@@ -111,6 +169,12 @@ void register_identities(Registry& registry) {
   registry.add<Cast>("Cast");
   for (const char* name : {"CopyCPUToGPU", "CopyFromCPUInput"}) registry.add<CopyAcross<false>>(name);
   for (const char* name : {"CopyGPUToCPU", "EnsureCPUOutput"}) registry.add<CopyAcross<true>>(name);
+  registry.add<Alias>("Alias");
+  registry.add<CopyOnDeviceLike>("CopyOnDeviceLike");
+  registry.add<ZeroGradient>("ZeroGradient");
+  registry.add<Free>("Free");
+  registry.add<HalfConversion<true>>("FloatToHalf");
+  registry.add<HalfConversion<false>>("HalfToFloat");
 }
 
 }  // namespace doppio::ops

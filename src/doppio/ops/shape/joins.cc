@@ -62,6 +62,12 @@ struct Concat : JoinAxis {
     for (const Tensor* part : parts) sizes.push_back(piece(*part, axis).size(axis));
     write_integers(*split_info, sizes);
   }
+
+  static void gradient(Gradient& g) {
+    const std::string sizes = g.output_count() > 1 ? g.y(1) : g.temporary();
+    if (g.output_count() == 1) g.emit("Concat", g.with_inputs({}, 0), {g.temporary(), sizes});
+    g.emit("Split", {g.dy(0), sizes}, g.all_dx());
+  }
 };
 
 struct Interleave : Concat {
@@ -133,6 +139,42 @@ struct Split : JoinAxis {
   void run(Context& ctx, const Tensor& x, Outputs parts) const {
     for (int64_t start = 0; const View& part : parts) ctx.copy(part, next_window(x, part.shape(), start));
   }
+
+  static void gradient(Gradient& g) {
+    Gradient::Names parts;
+    for (size_t i = 0; i < g.output_count(); ++i) parts.push_back(g.dy(i));
+    g.emit("Concat", parts, {g.dx(0)});
+  }
+};
+
+struct SplitByLengths : JoinAxis {
+  static constexpr auto doc = "Split, where each part is as long as its equal share of the lengths.";
+  bool scaled = false;
+  int64_t count = 1;
+
+  void describe(Schema& s) {
+    count = std::max<int64_t>(static_cast<int64_t>(s.output_count()), 1);
+    outputs_for(s.input("X").strided().input("lengths").on_host().of(Indices{}), "parts", count);
+    s.attribute("axis", given, "the axis; if absent, the channels of a 4-axis image in `order`");
+    order.describe(s.attribute("use_scaling_lengths", scaled, "multiply the lengths, so that they cover the axis"));
+  }
+  Split split_for(const Tensor& x, const Tensor& lengths) const {
+    require(lengths.count() % count == 0, "{} lengths do not share out among {} outputs", lengths.count(), count);
+    Split cut{*this, std::vector<int64_t>(count), count};
+    int64_t total = 0;
+    for (int64_t i = 0; const int64_t length : lengths.to_vector<int64_t>()) {
+      require(length >= 0, "length {} is negative", length);
+      total = checked_add(total, length);
+      cut.split[i++ / (lengths.count() / count)] += length;
+    }
+    for (int64_t& size : cut.split) size *= scaled && total > 0 ? x.size(axis_in(x.rank())) / total : 1;
+    return cut;
+  }
+  std::vector<TensorType> infer(const Tensor& x, const Tensor& lengths) const { return split_for(x, lengths).infer(x); }
+  void run(Context& ctx, const Tensor& x, const Tensor& lengths, Outputs parts) const {
+    split_for(x, lengths).run(ctx, x, parts);
+  }
+  static void gradient(Gradient& g) { Split::gradient(g); }
 };
 
 }  // namespace
@@ -141,6 +183,9 @@ void register_joins(Registry& registry) {
   registry.add<Concat>("Concat");
   registry.add<Split>("Split");
   registry.add_internal<Interleave>("Interleave");
+  registry.add<Concat>("DepthConcat");
+  registry.add<Split>("DepthSplit");
+  registry.add<SplitByLengths>("SplitByLengths");
 }
 
 }  // namespace doppio::ops

@@ -131,6 +131,47 @@ struct IsEmpty {
   static void run(const Tensor& x, Tensor& empty) { *empty.raw<bool>() = x.count() == 0; }
 };
 
+struct FlattenToVec {
+  static constexpr auto doc = "The input as a vector.";
+  static void describe(Schema&) {}
+  static Dims shape_for(const View& x) { return {x.count()}; }
+};
+
+struct MergeDim {
+  static constexpr auto doc = "Makes one axis of the first two.";
+  static void describe(Schema&) {}
+  static Dims shape_for(const View& x) { return x.shape().from(x.axis(1)).with(0, x.size(0) * x.size(1)); }
+};
+
+struct PrependDim {
+  static constexpr auto doc = "Makes two axes of the first.";
+  int64_t size = 1;
+
+  void describe(Schema& s) { s.attribute("dim_size", size, "the size of the new first one").required().at_least(1); }
+  Dims shape_for(const View& x) const {
+    require(x.size(0) % size == 0, "{} rows do not split into {}", x.size(0), size);
+    return Dims{size} + x.shape().with(0, x.size(0) / size);
+  }
+};
+
+struct Size {
+  static constexpr auto doc = "The number of elements, as an int64 on the host.";
+
+  static void describe(Schema& s) { s.input("X").shape_only().output("size").on_host(); }
+  static TensorType infer() { return {DType::Int64, {}}; }
+  static void run(const Tensor& x, Tensor& size) { *size.raw<int64_t>() = x.count(); }
+};
+
+struct HasElements {
+  static constexpr auto doc = "Whether any input has elements, as a bool on the host.";
+
+  static void describe(Schema& s) { s.input("Xs").repeated().shape_only().of(AllTypes{}).output("any").on_host(); }
+  static TensorType infer() { return {DType::Bool, {}}; }
+  static void run(Inputs all, Tensor& any) {
+    *any.raw<bool>() = std::ranges::any_of(all, [](const Tensor* x) { return x->count() > 0; });
+  }
+};
+
 }  // namespace
 
 void register_reshapes(Registry& registry) {
@@ -141,6 +182,11 @@ void register_reshapes(Registry& registry) {
   registry.add<ResizeLike>("ResizeLike");
   registry.add<IsEmpty>("IsEmpty");
   registry.add<Shape>("Shape");
+  registry.add<Reshaping<FlattenToVec>>("FlattenToVec");
+  registry.add<Reshaping<MergeDim>>("MergeDim");
+  registry.add<Reshaping<PrependDim>>("PrependDim");
+  registry.add<Size>("Size");
+  registry.add<HasElements>("HasElements");
 }
 
 }  // namespace doppio::ops

@@ -26,7 +26,8 @@ class Decoder {
   bool can_pass_over() const {
     constexpr int kLayersByte = 21;
     if (codec_->codec_id != AV_CODEC_ID_HEVC) return true;
-    return codec_->extradata_size > kLayersByte && codec_->extradata[0] == 1 && (codec_->extradata[kLayersByte] >> 3 & 7) == 1;
+    return codec_->extradata_size > kLayersByte && codec_->extradata[0] == 1 &&
+           (codec_->extradata[kLayersByte] >> 3 & 7) == 1;
   }
 
   /// Calls `use` for the frames that are then ready, whose `pts` is their packet's number. A null packet drains them.
@@ -119,8 +120,10 @@ void decode(const Media& media, const FrameRequest& request) {
   const std::shared_ptr<const Index> index = index_of(media, demuxer);
   Pictures pictures(demuxer.stream());
   const auto use = [&](int64_t number, const AVFrame& frame) { request.use(number, pictures.of(frame)); };
-  if (!index->packet_of.empty() && try_quickly(demuxer, *index, request.choose(std::ssize(index->packet_of)), use)) return;
-  const std::vector<int64_t> frames = request.choose(decode_in_order(media, index->packets, INT64_MAX, [](int64_t, const AVFrame&) {}));
+  if (!index->packet_of.empty() && try_quickly(demuxer, *index, request.choose(std::ssize(index->packet_of)), use))
+    return;
+  const std::vector<int64_t> frames =
+      request.choose(decode_in_order(media, index->packets, INT64_MAX, [](int64_t, const AVFrame&) {}));
   decode_in_order(media, index->packets, frames.back(), [&](int64_t number, const AVFrame& frame) {
     if (std::ranges::binary_search(frames, number)) use(number, frame);
   });

@@ -22,7 +22,8 @@ constexpr int kBufferBytes = 32 * kKiB;
 int first_video_stream(const AVFormatContext& format) {
   for (const AVStream* stream : std::span(format.streams, format.nb_streams)) {
     const bool is_cover = (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0;
-    if (stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO && stream->codecpar->codec_id != AV_CODEC_ID_NONE && !is_cover)
+    if (stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO && stream->codecpar->codec_id != AV_CODEC_ID_NONE &&
+        !is_cover)
       return stream->index;
   }
   return -1;
@@ -67,13 +68,18 @@ void Demuxer::open() {
   format_.reset();
   offset_ = position_ = 0;
   holds_next_ = false;
-  const auto reading = [](void* self, uint8_t* buffer, int bytes) { return static_cast<Demuxer*>(self)->read(buffer, bytes); };
-  const auto seeking = [](void* self, int64_t offset, int whence) { return static_cast<Demuxer*>(self)->seek(offset, whence); };
-  input_.reset(allocated(avio_alloc_context(static_cast<uint8_t*>(allocated(av_malloc(kBufferBytes))), kBufferBytes, 0, this,
-                                            reading, nullptr, seeking)));
+  const auto reading = [](void* self, uint8_t* buffer, int bytes) {
+    return static_cast<Demuxer*>(self)->read(buffer, bytes);
+  };
+  const auto seeking = [](void* self, int64_t offset, int whence) {
+    return static_cast<Demuxer*>(self)->seek(offset, whence);
+  };
+  input_.reset(allocated(avio_alloc_context(static_cast<uint8_t*>(allocated(av_malloc(kBufferBytes))), kBufferBytes, 0,
+                                            this, reading, nullptr, seeking)));
   const AVInputFormat* kind = nullptr;
   require(checked(av_probe_input_buffer2(input_.get(), &kind, "", nullptr, 0, 0)) >= 0, "it is not a video");
-  require(av_match_list(kind->name, kFormats, ',') > 0, "it is not a video that holds its own frames, but {}", kind->name);
+  require(av_match_list(kind->name, kFormats, ',') > 0, "it is not a video that holds its own frames, but {}",
+          kind->name);
 
   AVFormatContext* format = allocated(avformat_alloc_context());
   format->pb = input_.get();

@@ -30,8 +30,8 @@ bool has_a_frame_per_packet(AVCodecID codec, std::span<const Entry> entries) {
   if (codec == AV_CODEC_ID_MPEG4)
     return std::ranges::all_of(entries, [](const Entry& entry) { return entry.mark.size > kLargestEmptyFrame; });
   const AVCodecDescriptor* const known = avcodec_descriptor_get(codec);
-  return codec == AV_CODEC_ID_H264 || codec == AV_CODEC_ID_HEVC || codec == AV_CODEC_ID_VP9 || codec == AV_CODEC_ID_AV1 ||
-         (known != nullptr && (known->props & AV_CODEC_PROP_INTRA_ONLY) != 0);
+  return codec == AV_CODEC_ID_H264 || codec == AV_CODEC_ID_HEVC || codec == AV_CODEC_ID_VP9 ||
+         codec == AV_CODEC_ID_AV1 || (known != nullptr && (known->props & AV_CODEC_PROP_INTRA_ONLY) != 0);
 }
 
 /// By their timestamps, unless those are missing or start again.
@@ -42,8 +42,9 @@ std::vector<int64_t> in_shown_order(std::span<const Entry> entries) {
   std::vector<int64_t> shown = stored;
   const auto time = [&](int64_t packet) { return entries[packet].shown; };
   std::ranges::sort(shown, {}, time);
-  const bool usable = time(shown[0]) != AV_NOPTS_VALUE && std::ranges::adjacent_find(shown, {}, time) == shown.end() &&
-                      std::ranges::all_of(stored, [&](int64_t i) { return std::abs(shown[i] - i) <= kFarthestReordering; });
+  const bool usable =
+      time(shown[0]) != AV_NOPTS_VALUE && std::ranges::adjacent_find(shown, {}, time) == shown.end() &&
+      std::ranges::all_of(stored, [&](int64_t i) { return std::abs(shown[i] - i) <= kFarthestReordering; });
   return usable ? shown : stored;
 }
 
@@ -56,20 +57,25 @@ Index::Index(Demuxer& demuxer) {
   if (!entries[0].is(AV_PKT_FLAG_KEY) || !has_a_frame_per_packet(demuxer.stream().codecpar->codec_id, entries)) return;
   const std::vector<int64_t> order = in_shown_order(entries);
   // What is shown before the first key frame may lack the frames that it refers to.
-  if (!std::all_of(order.begin(), std::ranges::find(order, 0), [&](int64_t packet) { return entries[packet].is(AV_PKT_FLAG_DISCARD); })) return;
+  if (!std::all_of(order.begin(), std::ranges::find(order, 0),
+                   [&](int64_t packet) { return entries[packet].is(AV_PKT_FLAG_DISCARD); }))
+    return;
   reorders = !std::ranges::is_sorted(order);
   // New parameters come only once, so nothing may be passed over.
   const bool seekable = std::ranges::none_of(entries, &Entry::changes_parameters);
   frame_of.assign(packets, -1);
   for (const int64_t packet : order) {
     const Entry& entry = entries[packet];
-    if (packet == 0 || (seekable && entry.is(AV_PKT_FLAG_KEY))) keys.push_back({packet, std::ssize(packet_of), entry.mark});
+    if (packet == 0 || (seekable && entry.is(AV_PKT_FLAG_KEY)))
+      keys.push_back({packet, std::ssize(packet_of), entry.mark});
     if (entry.is(AV_PKT_FLAG_DISCARD)) continue;
     frame_of[packet] = std::ssize(packet_of);
     packet_of.push_back(packet);
   }
 }
 
-const Index::Key& Index::key_for(int64_t frame) const { return *std::prev(std::ranges::upper_bound(keys, frame, {}, &Key::frame)); }
+const Index::Key& Index::key_for(int64_t frame) const {
+  return *std::prev(std::ranges::upper_bound(keys, frame, {}, &Key::frame));
+}
 
 }  // namespace doppio::video::ffmpeg

@@ -9,10 +9,10 @@ extern "C" {
 
 #include <memory>
 
-#include "doppio/base/check.h"
+#include <algorithm>
 #include <span>
 #include <utility>
-#include <algorithm>
+#include "doppio/base/check.h"
 
 namespace doppio::video::ffmpeg {
 

@@ -23,15 +23,17 @@ const uint8_t* display_matrix_of(const AVStream& stream) {
 #endif
 }
 
-const AVPixFmtDescriptor& format_of(const AVFrame& frame) { return *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format)); }
+const AVPixFmtDescriptor& format_of(const AVFrame& frame) {
+  return *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format));
+}
 
 bool has_plain_samples(const AVPixFmtDescriptor& format) {
   const int bits = format.comp[0].depth;
   const auto is_plain = [&](const AVComponentDescriptor& part) {
     return part.depth == bits && part.shift == 0 && (bits == 8 || (part.step | part.offset) % 2 == 0);
   };
-  return (format.flags & ~uint64_t{AV_PIX_FMT_FLAG_PLANAR | AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_ALPHA}) == 0 && bits >= 8 && bits <= 16 &&
-         std::ranges::all_of(std::span(format.comp, format.nb_components), is_plain);
+  return (format.flags & ~uint64_t{AV_PIX_FMT_FLAG_PLANAR | AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_ALPHA}) == 0 &&
+         bits >= 8 && bits <= 16 && std::ranges::all_of(std::span(format.comp, format.nb_components), is_plain);
 }
 
 /// A video that does not say is BT.601, as it is for FFmpeg.
@@ -54,8 +56,9 @@ Pictures::Pictures(const AVStream& stream) {
 
 const AVFrame& Pictures::as_planes(const AVFrame& frame) {
   if (has_plain_samples(format_of(frame))) return frame;
-  converter_.reset(sws_getCachedContext(converter_.release(), frame.width, frame.height, static_cast<AVPixelFormat>(frame.format), frame.width,
-                                        frame.height, AV_PIX_FMT_RGB24, SWS_BILINEAR | SWS_ACCURATE_RND, nullptr, nullptr, nullptr));
+  converter_.reset(sws_getCachedContext(converter_.release(), frame.width, frame.height,
+                                        static_cast<AVPixelFormat>(frame.format), frame.width, frame.height,
+                                        AV_PIX_FMT_RGB24, SWS_BILINEAR | SWS_ACCURATE_RND, nullptr, nullptr, nullptr));
   require(converter_ != nullptr, "its pixel format, {}, cannot be converted", format_of(frame).name);
   converted_.reset(allocated(av_frame_alloc()));
   check(sws_scale_frame(converter_.get(), converted_.get(), &frame), "its pixels cannot be converted");
@@ -67,20 +70,27 @@ Picture Pictures::of(const AVFrame& decoded) {
   const AVPixFmtDescriptor& format = format_of(frame);
   Picture picture{.size = {frame.height, frame.width}, .bits = format.comp[0].depth, .orientation = orientation_};
   // A photograph has its own.
-  if (const AVFrameSideData* own = av_frame_get_side_data(&decoded, AV_FRAME_DATA_DISPLAYMATRIX)) picture.orientation = orientation_of(own->data);
+  if (const AVFrameSideData* own = av_frame_get_side_data(&decoded, AV_FRAME_DATA_DISPLAYMATRIX))
+    picture.orientation = orientation_of(own->data);
   using Model = Picture::Model;
-  picture.model = (format.flags & AV_PIX_FMT_FLAG_RGB) != 0 ? Model::RGB : format.nb_components < 3 ? Model::Grey : Model::YUV;
+  picture.model = (format.flags & AV_PIX_FMT_FLAG_RGB) != 0 ? Model::RGB
+                  : format.nb_components < 3                ? Model::Grey
+                                                            : Model::YUV;
   for (int i = 0; i < (picture.model == Model::Grey ? 1 : 3); ++i) {
     const AVComponentDescriptor& part = format.comp[i];
-    picture.planes[i] = {frame.data[part.plane] + part.offset, frame.linesize[part.plane], part.step / (picture.bits > 8 ? 2 : 1)};
+    picture.planes[i] = {frame.data[part.plane] + part.offset, frame.linesize[part.plane],
+                         part.step / (picture.bits > 8 ? 2 : 1)};
   }
-  picture.full_range = picture.model == Model::YUV ? frame.color_range == AVCOL_RANGE_JPEG || std::string_view(format.name).starts_with("yuvj")
-                                                   : picture.model == Model::RGB || frame.color_range != AVCOL_RANGE_MPEG;
+  picture.full_range = picture.model == Model::YUV
+                           ? frame.color_range == AVCOL_RANGE_JPEG || std::string_view(format.name).starts_with("yuvj")
+                           : picture.model == Model::RGB || frame.color_range != AVCOL_RANGE_MPEG;
   std::tie(picture.red, picture.blue) = luma_shares(frame.colorspace);
   const AVChromaLocation site = frame.chroma_location;
   const bool centred = site == AVCHROMA_LOC_CENTER || site == AVCHROMA_LOC_TOP || site == AVCHROMA_LOC_BOTTOM;
   picture.chroma_x = {format.log2_chroma_w, centred ? 0.5F : 0};
-  picture.chroma_y = {format.log2_chroma_h, site >= AVCHROMA_LOC_BOTTOMLEFT ? 1 : site >= AVCHROMA_LOC_TOPLEFT ? 0 : 0.5F};
+  picture.chroma_y = {format.log2_chroma_h, site >= AVCHROMA_LOC_BOTTOMLEFT ? 1
+                                            : site >= AVCHROMA_LOC_TOPLEFT  ? 0
+                                                                            : 0.5F};
   return picture;
 }
 

@@ -16,7 +16,8 @@ void flow(FlowMethod method, Size size, const uint8_t* from, const uint8_t* to, 
   if (method == FlowMethod::DualTVL1) {
     cv::optflow::DualTVL1OpticalFlow::create()->calc(first, second, result);
   } else {
-    cv::calcOpticalFlowFarneback(first, second, result, /*pyr_scale=*/std::numbers::sqrt2 / 2, /*levels=*/5, /*winsize=*/10,
+    cv::calcOpticalFlowFarneback(first, second, result, /*pyr_scale=*/std::numbers::sqrt2 / 2, /*levels=*/5,
+                                 /*winsize=*/10,
                                  /*iterations=*/2, /*poly_n=*/7, /*poly_sigma=*/1.5, cv::OPTFLOW_FARNEBACK_GAUSSIAN);
   }
   result.copyTo(cv::Mat(extent, CV_32FC2, pairs));

@@ -1,0 +1,241 @@
+// Operators that write where indices say.
+#include "doppio/ops/maps.h"
+#include "doppio/ops/update_rows.h"
+
+namespace doppio::ops {
+namespace updates {
+
+struct KeyOfIndex {
+  uint64_t* keys;
+  IndexList indices;
+  int64_t rows;
+  Fault* fault;
+  DOPPIO_HD void operator()(int64_t k) const {
+    keys[k] = fault->check_index(indices[k], rows) ? ~(static_cast<uint64_t>(indices[k]) << 32 | k) : 0;
+  }
+};
+
+template <class T>
+struct Assign {
+  T* data;
+  const T* slices;
+  int64_t width;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
+    team.each(width, [&](int64_t j) { data[row * width + j] = slices[k * width + j]; });
+  }
+};
+
+/// Adds a weighted slice to a row, or without slices scales the row.
+template <class T>
+struct Accumulate {
+  T* data;
+  const T* slices;
+  const float* weight;
+  int64_t width;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
+    T* const out = data + row * width;
+    const T factor = *weight;
+    if (slices != nullptr) return team.each(width, [&](int64_t j) { out[j] += factor * slices[k * width + j]; });
+    if (factor != 1) team.each(width, [&](int64_t j) { out[j] *= factor; });
+  }
+};
+
+struct FlatTarget {
+  int64_t* targets;
+  IndexList indices;
+  int64_t sizes[kMaxRank], strides[kMaxRank];
+  int64_t rank, axis, limit;
+  Fault* fault;
+  DOPPIO_HD void operator()(int64_t k) const {
+    const int64_t index = fault->check_index(indices[k], limit) ? indices[k] : 0;
+    int64_t target = 0;
+    for (int64_t i = rank - 1, rest = k; i >= 0; --i) {
+      const int64_t position = take_digit(rest, sizes[i]);
+      target += (i == axis ? index : position) * strides[i];
+    }
+    targets[k] = target;
+  }
+};
+
+template <class T>
+struct ReturnPick {
+  static constexpr bool kShared = true;
+  T* dx;
+  const T* dy;
+  IndexList indices;
+  int64_t picks, size, width;
+  bool shared_indices;
+  Fault* fault;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    const int64_t given = indices[shared_indices ? row % picks : row];
+    const int64_t index = given < 0 && given >= -size ? given + size : given;
+    if (!fault->check_index(index, size)) return;
+    team.each(width,
+              [&](int64_t j) { Team::add_shared(dx[(row / picks * size + index) * width + j], dy[row * width + j]); });
+  }
+};
+
+template <class T>
+using Assigning = InOrder<Assign<T>>;
+template <class T>
+using Accumulating = InOrder<Accumulate<T>>;
+using Words = Types<uint8_t, int32_t>;
+
+#ifndef __CUDACC__
+
+void assign_rows(Context& ctx, const View& data, const View& indices, const View& slices) {
+  const int64_t bytes = as_rows(data).size(1) * item_size(data.dtype());
+  const bool aligned = (bytes | address_of(data.raw()) | address_of(slices.raw())) % 4 == 0;
+  dispatch(Words{}, aligned ? DType::Int32 : DType::UInt8, [&]<class T>() {
+    const int64_t width = bytes / int64_t{sizeof(T)};
+    RowUpdates(ctx, indices, data.size(0), width)(Assign<T>{data.raw<T>(), slices.raw<T>(), width});
+  });
+}
+
+void require_slices(const View& data, const View& indices, const View& slices) {
+  require(slices.dtype() == data.dtype() &&
+              slices.count() == indices.count() * data.shape().from(data.axis(0) + 1).product(),
+          "there must be one row like those of {} for each index, got {}", data, slices);
+}
+
+struct ScatterAssign {
+  static constexpr auto doc =
+      "The data, with the rows that the indices name replaced. Of repeated indices the last wins.";
+
+  static void describe(Schema& s) {
+    s.takes(PlainTypes{}).input("data").input("indices").of(Indices{}).input("slices").output("Y").updates(0);
+  }
+  static TensorType infer(const Tensor& data, const Tensor& indices, const Tensor& slices) {
+    require_slices(data, indices, slices);
+    return type_of(data);
+  }
+  static void run(Context& ctx, const Tensor& data, const Tensor& indices, const Tensor& slices, Tensor& y) {
+    ctx.updated(y, data);
+    assign_rows(ctx, y, indices, slices);
+  }
+};
+
+struct ScatterWeightedSum {
+  static constexpr auto doc =
+      "For each index, multiplies that row of the data by its weight. Then adds each further tensor's rows, times the "
+      "weight after it.";
+
+  static void describe(Schema& s) {
+    s.takes(Reals{}).input("data").input("weight").of(Float{}).input("indices").of(Indices{});
+    s.input("slices_and_weights").repeated().of(Reals{}).output("Y").updates(0);
+  }
+  static TensorType infer(const Tensor& data, const Tensor& weight, const Tensor& indices, Inputs pairs) {
+    require_count(weight, 1, "a weight");
+    require(pairs.size() % 2 == 0, "each tensor of slices needs its weight");
+    for (size_t i = 0; i < pairs.size(); i += 2) {
+      require_slices(data, indices, *pairs[i]);
+      require(pairs[i + 1]->dtype() == DType::Float32 && pairs[i + 1]->count() == 1,
+              "a weight must be one float32, got {}", *pairs[i + 1]);
+    }
+    return type_of(data);
+  }
+  static void run(Context& ctx, const Tensor& data, const Tensor& weight, const Tensor& indices, Inputs pairs,
+                  Tensor& y) {
+    ctx.updated(y, data);
+    const int64_t width = as_rows(y).size(1);
+    const RowUpdates update(ctx, indices, y.size(0), width);
+    dispatch(Reals{}, y.dtype(), [&]<class T>() {
+      update(Accumulate<T>{y.raw<T>(), nullptr, weight.raw<float>(), width});
+      for (size_t i = 0; i < pairs.size(); i += 2)
+        update(Accumulate<T>{y.raw<T>(), pairs[i]->raw<T>(), pairs[i + 1]->raw<float>(), width});
+    });
+  }
+};
+
+struct Scatter {
+  static constexpr auto doc =
+      "The data, with each update at its own position, but with its index on `axis`. Of several the last wins.";
+  int64_t axis = 1;
+
+  void describe(Schema& s) {
+    s.takes(PlainTypes{})
+        .input("data")
+        .input("indices")
+        .of(Indices{})
+        .input("updates")
+        .output("Y")
+        .updates(0)
+        .attribute("axis", axis, "the axis");
+  }
+  TensorType infer(const Tensor& data, const Tensor& indices, const Tensor& values) const {
+    require_shape(values, indices.shape(), "the updates");
+    require(indices.rank() == data.rank() && (data.size(axis) > 0 || indices.count() == 0),
+            "the indices must have the data's rank, and something to name");
+    for (int i = 0; i < data.rank(); ++i)
+      require(i == data.axis(axis) || indices.size(i) <= data.size(i),
+              "the indices are longer than the data on axis {}", i);
+    return type_of(data);
+  }
+  void run(Context& ctx, const Tensor& data, const Tensor& indices, const Tensor& values, Tensor& y) const {
+    ctx.updated(y, data);
+    const View targets = ctx.scratch({indices.count()}, DType::Int64);
+    FlatTarget find{targets.raw<int64_t>(), IndexList(indices), {},         {}, y.rank(),
+                    y.axis(axis),           y.size(axis),       ctx.fault()};
+    std::ranges::copy(indices.shape(), find.sizes);
+    std::ranges::copy(dense_strides(y.shape()), find.strides);
+    each(ctx, targets.count(), find, 16);
+    assign_rows(ctx, as_shape(y, {y.count()}), targets, values);
+  }
+};
+
+struct BatchGatherGradient {
+  static constexpr auto doc = "The dense gradient of Gather along an axis. A GPU adds in no fixed order.";
+  int64_t axis = 1;
+  bool match_outer = false;
+
+  void describe(Schema& s) {
+    s.takes(Reals{}).input("data").shape_only().input("indices").of(Indices{}).input("dY").output("dX");
+    s.attribute("axis", axis, "as for Gather").attribute("match_outer", match_outer, "as for Gather");
+  }
+  static TensorType infer(const Tensor& data) { return type_of(data); }
+  void run(Context& ctx, const Tensor& data, const Tensor& indices, const Tensor& dy, Tensor& dx) const {
+    const Dims shape = around_axis(data, data.axis(axis));
+    const int64_t rows = indices.count() * (match_outer ? 1 : shape[0]);
+    require(dy.count() == rows * shape[2] && (rows == 0 || (shape[0] > 0 && rows % shape[0] == 0)),
+            "dY does not fit the data and the indices");
+    ctx.fill(dx, 0);
+    if (rows == 0) return;
+    dispatch(Reals{}, dx.dtype(), [&]<class T>() {
+      each_row(ctx, rows, shape[2],
+               ReturnPick<T>{dx.raw<T>(), dy.raw<T>(), IndexList(indices), rows / shape[0], shape[1], shape[2],
+                             !match_outer, ctx.fault()});
+    });
+  }
+};
+
+#endif
+
+}  // namespace updates
+
+using namespace updates;
+
+#ifdef __CUDACC__
+template void
+compile<KeyOfIndex, Over<Assigning, Words>, Over<Accumulating, Reals>, FlatTarget, Over<ReturnPick, Reals>>();
+#else
+const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows) {
+  require(std::max(rows, indices.count()) < UINT32_MAX, "a GPU takes fewer than {} rows and indices", UINT32_MAX);
+  const View keys = ctx.scratch({1, indices.count()}, DType::Int64);
+  const View sorted = ctx.scratch(keys.shape(), DType::Int64);
+  each(ctx, keys.count(), KeyOfIndex{keys.raw<uint64_t>(), IndexList(indices), rows, ctx.fault()});
+  keep_largest(ctx, sorted, keys);
+  return sorted.raw<uint64_t>();
+}
+
+void register_updates(Registry& registry) {
+  registry.add<ScatterAssign>("ScatterAssign");
+  registry.add<ScatterWeightedSum>("ScatterWeightedSum");
+  registry.add<Scatter>("Scatter");
+  registry.add<BatchGatherGradient>("BatchGatherGradient");
+}
+#endif
+
+}  // namespace doppio::ops

@@ -1,0 +1,290 @@
+// Operators with a parameter or a statistic for each channel.
+/// Terms of (before, channels, after): a (b - centre), or with `negative` a b where b is not positive.
+#include "doppio/ops/reduce.h"
+#ifndef __CUDACC__
+#include "doppio/ops/elementwise/arithmetic.h"
+#endif
+
+namespace doppio::ops {
+namespace channels {
+
+struct ChannelTerms {
+  using Total = SumOf<float>;
+  const float *a, *b, *centres;
+  int64_t channels;
+  bool planar, negative;
+  DOPPIO_HD float operator()(int64_t i, Place at) const {
+    const float centred = centres != nullptr ? b[i] - centres[planar ? at.outer % channels : at.inner] : b[i];
+    return negative && centred > 0 ? 0 : a[i] * centred;
+  }
+};
+
+struct Leak {
+  using Takes = Floats;
+  template <class T>
+  using Inputs = Types<float, T, T>;
+  template <class T>
+  DOPPIO_HD T operator()(float slope, T x, T value) const {
+    return x > 0 ? value : slope * value;
+  }
+};
+
+struct Linear {
+  using Takes = Float;
+  float gain = 1, offset = 1;
+  DOPPIO_HD float operator()(float x, float w, float b) const { return x * (w * gain) + b * offset; }
+};
+
+struct ThroughBatchNorm {
+  using Takes = Float;
+  float share;
+  DOPPIO_HD float operator()(float dy, float x, float mean, float factor, float scale, float dscale,
+                             float dbias) const {
+    return scale * factor * (dy - share * (dbias + (x - mean) * factor * dscale));
+  }
+};
+
+#ifndef __CUDACC__
+
+/// A contiguous tensor as (before, channels, after).
+class Channels {
+ public:
+  explicit Channels(const Dims& shape) : shape_(shape) {}
+
+  TensorType vector_type() const { return {DType::Float32, {shape_[1]}}; }
+  int64_t terms() const { return shape_[0] * shape_[2]; }
+  void require_vectors(Inputs vectors) const {
+    for (const Tensor* vector : vectors) require_count(*vector, shape_[1], "a value for each channel");
+  }
+  View whole(const View& tensor) const { return as_shape(tensor, shape_); }
+  static View each(const View& vector) { return as_shape(vector, {vector.count(), 1}); }
+
+  void sum(Context& ctx, const View& y, const View& x, int64_t divisor = 1) const {
+    sum_to(ctx, y, whole(x), {shape_[1], 1}, divisor);
+  }
+  void sum_products(Context& ctx, const View& y, const View& a, const View& b, const View* centres = nullptr,
+                    int64_t divisor = 1, bool negative = false) const {
+    reduce_to(
+        ctx, y, shape_, {1, shape_[1], 1},
+        ChannelTerms{a.raw<float>(), b.raw<float>(), data_or_null<float>(centres), shape_[1], shape_[2] > 1, negative},
+        divisor);
+  }
+
+ private:
+  Dims shape_;
+};
+
+struct OnImages {
+  ImageOrder order;
+
+  Channels of(const View& x) const { return Channels(order.around_channels(x)); }
+};
+
+struct PRelu : OnImages {
+  static constexpr auto doc = "x if it is positive, and otherwise x times its channel's slope, or the only one.";
+
+  void describe(Schema& s) {
+    order.describe(
+        s.takes(Floats{}).input("X").strided().input("slopes").of(Float{}).weight().output("Y").strided().in_place());
+  }
+  TensorType infer(const Tensor& x, Inputs slopes) const {
+    if (slopes[0]->count() != 1) of(x).require_vectors(slopes);
+    return TensorType::like(x);
+  }
+  void run(Context& ctx, const Tensor& x, const Tensor& slopes, Tensor& y) const {
+    map(ctx, Leak{}, y,
+        as_shape(slopes, Dims{slopes.count()} + Dims::filled(order.channels_last() ? 0 : std::max(x.rank() - 2, 0), 1)),
+        x, x);
+  }
+  static void gradient(Gradient& g) { g.emit_gradient({g.y(0), g.dy(0), g.x(0), g.x(1)}, g.all_dx()); }
+};
+
+struct PReluGradient : OnImages {
+  static constexpr auto doc = kGradientDoc;
+
+  void describe(Schema& s) {
+    order.describe(outputs(inputs(s.takes(Float{}), {"Y", "dY", "X", "slopes"}), {"dX", "dslopes"}));
+  }
+  Channels sharing(const View& x, const View& slopes) const {
+    return slopes.count() == 1 ? Channels({1, 1, x.count()}) : of(x);
+  }
+  std::array<TensorType, 2> infer(Inputs in) const {
+    sharing(*in[2], *in[3]).require_vectors(in.last(1));
+    return {like_all(in.first(3)), type_of(*in[3])};
+  }
+  void run(Context& ctx, const Tensor&, const Tensor& dy, const Tensor& x, const Tensor& slopes, Tensor& dx,
+           Tensor& dslopes) const {
+    const Channels channels = sharing(x, slopes);
+    channels.sum_products(ctx, dslopes, dy, x, nullptr, 1, true);
+    map(ctx, Leak{}, channels.whole(dx), Channels::each(slopes), channels.whole(x), channels.whole(dy));
+  }
+};
+
+struct OnColumns {
+  int64_t axis = 1;
+
+  void describe_axis(Schema& s) {
+    s.takes(Float{}).attribute("axis", axis, "the first of the axes that are the columns");
+  }
+  Channels of(const View& x) const { return Channels(matrix_shape(x, x.axis(axis)) + Dims{1}); }
+};
+
+struct ElementwiseLinear : OnColumns {
+  static constexpr auto doc = "X w + b, with one value of each for a column.";
+
+  void describe(Schema& s) {
+    describe_axis(s.input("X").input("w").weight().input("b").weight().output("Y").in_place());
+  }
+  TensorType infer(const Tensor& x, Inputs vectors) const {
+    of(x).require_vectors(vectors);
+    return type_of(x);
+  }
+  void run(Context& ctx, const Tensor& x, const Tensor& w, const Tensor& b, Tensor& y) const {
+    map(ctx, Linear{}, of(x).whole(y), of(x).whole(x), Channels::each(w), Channels::each(b));
+  }
+  static void gradient(Gradient& g) { g.emit_gradient({g.dy(0), g.x(0), g.x(1)}, g.all_dx()); }
+};
+
+template <class Base>
+struct AffineGradient : Base {
+  static constexpr auto doc = kGradientDoc;
+  bool learnable = std::is_same_v<Base, OnColumns>;
+
+  void describe(Schema& s) {
+    if constexpr (std::is_same_v<Base, OnColumns>) {
+      this->describe_axis(s);
+    } else {
+      this->order.describe(s.takes(Float{}).attribute("is_learnable", learnable,
+                                                      "take X, and give the gradients of the scale and the bias"));
+    }
+    s.input("dY").output("dX");
+    if (learnable || s.documenting())
+      s.input("X").optional(!learnable).output("dscale").optional(!learnable).output("dbias").optional(!learnable);
+    s.input("scale");
+  }
+  std::array<TensorType, 3> infer(Inputs in) const {
+    this->of(*in[0]).require_vectors(in.last(1));
+    return {like_all(in.first(in.size() - 1)), type_of(*in.back()), type_of(*in.back())};
+  }
+  void run(Context& ctx, Inputs in, Tensor& dx, Outputs vectors) const {
+    const Channels channels = this->of(dx);
+    multiply(ctx, channels.whole(dx), channels.whole(*in[0]), Channels::each(*in.back()));
+    if (!learnable) return;
+    channels.sum_products(ctx, vectors[0], *in[0], *in[1]);
+    channels.sum(ctx, vectors[1], *in[0]);
+  }
+};
+
+template <bool Means>
+struct ChannelStats : OnImages {
+  static constexpr auto doc =
+      Means ? "The mean and the mean square of each channel." : "The sum and the sum of squares of each channel.";
+
+  void describe(Schema& s) { order.describe(outputs(s.takes(Float{}).input("X"), {"of_values", "of_squares"})); }
+  std::vector<TensorType> infer(const Tensor& x) const { return {2, of(x).vector_type()}; }
+  void run(Context& ctx, const Tensor& x, Tensor& values, Tensor& squares) const {
+    of(x).sum(ctx, values, x, Means ? of(x).terms() : 1);
+    of(x).sum_products(ctx, squares, x, x, nullptr, Means ? of(x).terms() : 1);
+  }
+  static void gradient(Gradient& g)
+    requires Means
+  {
+    g.emit_gradient({g.dy(0), g.dy(1), g.x(0)}, {g.dx(0)});
+  }
+};
+
+struct BatchMomentsGradient : OnImages {
+  static constexpr auto doc = kGradientDoc;
+
+  void describe(Schema& s) { order.describe(inputs(s.takes(Float{}), {"dmean", "dmean_square", "X"}).output("dX")); }
+  TensorType infer(Inputs in) const {
+    of(*in[2]).require_vectors(in.first(2));
+    return type_of(*in[2]);
+  }
+  void run(Context& ctx, const Tensor& dmean, const Tensor& dsquare, const Tensor& x, Tensor& dx) const {
+    const float share = 1 / static_cast<float>(of(x).terms());
+    map(ctx, Linear{2 * share, share}, of(x).whole(dx), of(x).whole(x), Channels::each(dsquare), Channels::each(dmean));
+  }
+};
+
+struct BatchNormSlopes : OnImages {
+  void sum_slopes(Context& ctx, const View& dscale, const View& dbias, const View& x, const View& dy, const View& mean,
+                  const View& factor) const {
+    of(x).sum_products(ctx, dscale, dy, x, &mean);
+    multiply(ctx, dscale, dscale, as_shape(factor, dscale.shape()));
+    of(x).sum(ctx, dbias, dy);
+  }
+};
+
+struct ChannelBackpropStats : BatchNormSlopes {
+  static constexpr auto doc = "The gradients of SpatialBN's scale and bias, for one batch of several.";
+
+  void describe(Schema& s) {
+    order.describe(outputs(inputs(s.takes(Float{}), {"X", "mean", "inverse_deviation", "dY"}), {"dscale", "dbias"}));
+  }
+  std::vector<TensorType> infer(Inputs in) const {
+    of(*in[0]).require_vectors(in.subspan(1, 2));
+    require_shape(*in[3], in[0]->shape(), "dY");
+    return {2, of(*in[0]).vector_type()};
+  }
+  void run(Context& ctx, Inputs in, Tensor& dscale, Tensor& dbias) const {
+    sum_slopes(ctx, dscale, dbias, *in[0], *in[3], *in[1], *in[2]);
+  }
+};
+
+struct SpatialBNGradient : BatchNormSlopes {
+  static constexpr auto doc = "The gradient of SpatialBN in training.";
+  int64_t batches = 1;
+
+  void describe(Schema& s) {
+    bool is_test = false;
+    order.describe(s.attribute("is_test", is_test, "not supported"));
+    require(!is_test, "SpatialBN has a gradient only in training");
+    s.attribute("num_batches", batches,
+                "above 1, the last two inputs are ChannelBackpropStats, summed over this many batches")
+        .at_least(1);
+    outputs(inputs(s.takes(Float{}), {"X", "scale", "dY", "mean", "inverse_deviation"}), {"dX", "dscale", "dbias"});
+    for (const char* name : {"dscale_sum", "dbias_sum"}) s.input(name).optional(batches == 1);
+  }
+  std::array<TensorType, 3> infer(Inputs in) const {
+    of(*in[0]).require_vectors(in.subspan(1, 1));
+    of(*in[0]).require_vectors(in.subspan(3));
+    require_shape(*in[2], in[0]->shape(), "dY");
+    return {type_of(*in[0]), type_of(*in[1]), type_of(*in[1])};
+  }
+  void run(Context& ctx, const Tensor& x, const Tensor& gain, const Tensor& dy, const Tensor& mean,
+           const Tensor& factor, Inputs sums, Tensor& dx, Outputs slopes) const {
+    if (batches == 1) sum_slopes(ctx, slopes[0], slopes[1], x, dy, mean, factor);
+    for (size_t i = 0; i < 2 && batches > 1; ++i)
+      scale(ctx, slopes[i], as_shape(*sums[i], gain.shape()), x.count() > 0 ? 1 / static_cast<double>(batches) : 0);
+    const Channels channels = of(x);
+    map(ctx, ThroughBatchNorm{1 / static_cast<float>(channels.terms())}, channels.whole(dx), channels.whole(dy),
+        channels.whole(x), Channels::each(mean), Channels::each(factor), Channels::each(gain),
+        Channels::each(slopes[0]), Channels::each(slopes[1]));
+  }
+};
+
+#endif
+
+}  // namespace channels
+
+using namespace channels;
+
+#ifdef __CUDACC__
+template void compile<ChannelTerms, Leak, Linear, ThroughBatchNorm>();
+#else
+void register_channels(Registry& registry) {
+  registry.add<PRelu>("PRelu");
+  registry.add<PReluGradient>("PReluGradient");
+  registry.add<ElementwiseLinear>("ElementwiseLinear");
+  registry.add<AffineGradient<OnColumns> >("ElementwiseLinearGradient");
+  registry.add<AffineGradient<OnImages> >("AffineChannelGradient");
+  registry.add<ChannelStats<false> >("ChannelStats");
+  registry.add<ChannelStats<true> >("BatchMoments");
+  registry.add<BatchMomentsGradient>("BatchMomentsGradient");
+  registry.add<ChannelBackpropStats>("ChannelBackpropStats");
+  registry.add<SpatialBNGradient>("SpatialBNGradient");
+}
+#endif
+
+}  // namespace doppio::ops

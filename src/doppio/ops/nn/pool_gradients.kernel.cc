@@ -1,0 +1,168 @@
+// The gradients of pooling, over space and over channels, and LpPool, which is made of a mean.
+#include "doppio/ops/elementwise/family.h"
+#include "doppio/ops/nn/covering.h"
+#ifndef __CUDACC__
+#include "doppio/dnn/dnn.h"
+#include "doppio/ops/nn/pooling.h"
+#endif
+
+namespace doppio::ops {
+namespace pool_gradients {
+
+enum class Kind : uint8_t { Max, Average, AverageWithPadding, Lp };
+
+/// The images are (outer, pixel, inner).
+template <class T>
+struct ReturnFromWindows {
+  T* dx;
+  const T *x, *y, *dy;
+  Covering covering;
+  int64_t inner;
+  Kind kind;
+  float p;
+
+  DOPPIO_HD void operator()(int64_t i) const {
+    using W = Wide<T>;
+    int64_t outer = i;
+    const int64_t lane = take_digit(outer, inner);
+    const int64_t pixel = take_digit(outer, covering.input_pixels());
+    const W own = widen(x[i]);
+    W total = 0;
+    covering.for_each_window(pixel, [&](int64_t window, int64_t, int64_t inside) {
+      const int64_t at = (outer * covering.output_pixels() + window) * inner + lane;
+      const W result = widen(y[at]);
+      total += widen(dy[at]) * (kind == Kind::Max ? (own == result ? 1 : 0)
+                                : kind == Kind::Lp
+                                    ? (result > 0 ? sign(own) * kernels::pow(std::abs(own) / result, W{p} - 1) : 0)
+                                    : 1 / static_cast<W>(kind == Kind::Average ? inside : covering.geometry.taps()));
+    });
+    dx[i] = convert<T>(total);
+  }
+};
+
+struct PowerOfSize {
+  using Takes = Float;
+  float factor, exponent;
+  DOPPIO_HD float operator()(float x) const { return kernels::pow(factor * std::abs(x), exponent); }
+};
+
+struct ThroughResponse {
+  float* dx;
+  const float *x, *y, *dy;
+  int64_t channels, inner, reach;
+  float weight, beta, bias;
+
+  template <class Term>
+  DOPPIO_HD float around(int64_t i, const Term& term) const {
+    const int64_t c = i / inner % channels;
+    float total = 0;
+    for (int64_t k = std::max<int64_t>(c - reach, 0); k <= std::min(c + reach, channels - 1); ++k)
+      total += term(i + (k - c) * inner);
+    return total;
+  }
+  DOPPIO_HD float scale(int64_t i) const {
+    return bias + weight * around(i, [&](int64_t k) { return x[k] * x[k]; });
+  }
+  DOPPIO_HD void operator()(int64_t i) const {
+    dx[i] = dy[i] * kernels::pow(scale(i), -beta) -
+            2 * weight * beta * x[i] * around(i, [&](int64_t k) { return dy[k] * y[k] / scale(k); });
+  }
+};
+
+#ifndef __CUDACC__
+
+void describe_exponent(Schema& s, float& p) {
+  s.attribute("p", p, "the exponent");
+  require(p > 0, "p must be positive");
+}
+
+struct LpPool : Pool {
+  static constexpr auto doc = "The p-norm of each window.";
+  float p = 2;
+
+  void describe(Schema& s) {
+    describe_pool(s.input("X").strided().output("Y"));
+    describe_exponent(s.takes(Float{}), p);
+    kind = dnn::Pooling::AverageWithPadding;
+  }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    const Tensor powers = ctx.scratch(x.shape(), x.dtype(), x.axis_order());
+    map(ctx, PowerOfSize{1, p}, powers, x);
+    Pool::run(ctx, powers, y);
+    map(ctx, PowerOfSize{static_cast<float>(placed(x).window.kernel.product()), 1 / p}, y, y);
+  }
+};
+
+template <Kind K>
+struct PoolGradient {
+  static constexpr auto doc =
+      K == Kind::Max ? "Gives dY to every element that equals its window's maximum." : kGradientDoc;
+  Pool pool{};
+  bool count_include_pad = false;
+  float p = 2;
+
+  void describe(Schema& s) {
+    pool.describe_pool(s.input("X").strided().input("Y").strided().input("dY").strided().output("dX"));
+    if (K == Kind::Average) s.attribute("count_include_pad", count_include_pad, "as for AveragePool");
+    if (K == Kind::Lp) describe_exponent(s, p);
+  }
+  bool by_pixel(const View& x) const {
+    return pool.order.channels_last() || !pool.infer(Tensor(x, nullptr)).order.empty();
+  }
+  Dims layout(const View& x) const {
+    return by_pixel(x) && !pool.order.channels_last() ? dnn::channels_last(x.rank()) : Dims::iota(x.rank());
+  }
+  TensorType infer(const Tensor& x, Inputs results) const {
+    require_shape(*results[0], pool.infer(x).shape, "Y");
+    like_all(results);
+    return {x.dtype(), x.shape(), layout(x)};
+  }
+  void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
+    const View image = pool.order.channels_second<View>(x);
+    const auto [window, output] = pool.placed(x);
+    dispatch(Floats{}, x.dtype(), [&]<class T>() {
+      const auto dense = [&](const Tensor& tensor) { return ctx.in_order(tensor, layout(x)).template raw<T>(); };
+      each(ctx, dx.count(),
+           ReturnFromWindows<T>{dx.raw<T>(), dense(x), dense(y), dense(dy), Covering(image, output, window),
+                                by_pixel(x) ? image.size(1) : 1, count_include_pad ? Kind::AverageWithPadding : K, p},
+           32);
+    });
+  }
+};
+
+struct LRNGradient {
+  static constexpr auto doc = kGradientDoc;
+  LocalResponseAttributes local;
+
+  void describe(Schema& s) { local.describe_response(inputs(s.takes(Float{}), {"X", "Y", "dY"}).output("dX")); }
+  static TensorType infer(Inputs alike) { return like_all(alike); }
+  void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
+    const Dims shape = local.order.around_channels(x);
+    each(ctx, dx.count(),
+         ThroughResponse{dx.raw<float>(), x.raw<float>(), y.raw<float>(), dy.raw<float>(), shape[1], shape[2],
+                         local.size / 2, local.alpha / static_cast<float>(local.size), local.beta, local.bias},
+         64);
+  }
+};
+
+#endif
+
+}  // namespace pool_gradients
+
+using namespace pool_gradients;
+
+#ifdef __CUDACC__
+template void compile<Over<ReturnFromWindows, Floats>, PowerOfSize, ThroughResponse>();
+#else
+void register_pool_gradients(Registry& registry) {
+  registry.add<LpPool>("LpPool");
+  registry.add<PoolGradient<Kind::Lp> >("LpPoolGradient");
+  registry.add<LRNGradient>("LRNGradient");
+  for (const std::string rank : {"", "1D", "2D", "3D"}) {
+    registry.add<PoolGradient<Kind::Max> >("MaxPool" + rank + "Gradient");
+    registry.add<PoolGradient<Kind::Average> >("AveragePool" + rank + "Gradient");
+  }
+}
+#endif
+
+}  // namespace doppio::ops

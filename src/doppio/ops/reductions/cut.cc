@@ -1,0 +1,25 @@
+#include "doppio/ops/reduce.h"
+
+namespace doppio::ops {
+
+ReductionCut::ReductionCut(const Dims& shape, Device device) {
+  const bool gpu = device.is_gpu();
+  const int64_t n = shape[1];
+  tile = std::min<int64_t>(shape[2], gpu ? 32 : 1024);
+  tiles = ceil_div(shape[2], tile);
+  const int64_t shortest = shape[2] == 1 ? 16384 : 64;
+  const int64_t longest = shape[2] == 1 ? 65536 : 1024;
+  const int64_t wanted = ceil_div(gpu ? (shape[2] == 1 ? 2048 : 16384) : 16, shape[0] * tiles);
+  run = std::max<int64_t>(std::min(n, std::clamp(round_up(ceil_div(n, wanted), 32), shortest, longest)), 1);
+  parts = std::max<int64_t>(ceil_div(n, run), 1);
+}
+
+ReductionPass::ReductionPass(const Dims& shape, const Dims& kept) : rest(shape) {
+  int end = shape.size();
+  while (end > 0 && shape[end - 1] == kept[end - 1]) --end;
+  int begin = end;
+  while (begin > 0 && kept[begin - 1] == 1) rest[--begin] = 1;
+  merged = {shape.first(begin).product(), shape.first(end).from(begin).product(), shape.from(end).product()};
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,227 @@
+// Operators that find the positions of values. Ties go to the lowest index.
+#include "doppio/kernels/ranking.h"
+#include "doppio/ops/reduce.h"
+#ifndef __CUDACC__
+#include "doppio/ops/reductions/extremes.h"
+#endif
+
+namespace doppio::ops {
+namespace ranking {
+
+using kernels::Rank;
+
+template <class T>
+struct PlaceOfExtreme {
+  using Total = MinOf<int64_t>;
+  const T *x, *extremes;
+  int64_t inner;
+  DOPPIO_HD int64_t operator()(int64_t i, Place at) const {
+    return (x[i] == extremes[at.outer * inner + at.inner]) | (x[i] != x[i]) ? at.k : INT64_MAX;
+  }
+};
+
+struct RankRow {
+  Rank* ranks;
+  const float* x;
+  int64_t n, inner;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    const float* const first = x + row / inner * n * inner + row % inner;
+    Rank* const out = ranks + row * n;
+    const int64_t step = inner;
+    step == 1 ? team.each(n, [&](int64_t k) { out[k] = kernels::rank_of(first[k], k); })
+              : team.each(n, [&](int64_t k) { out[k] = kernels::rank_of(first[k * step], k); });
+  }
+};
+
+struct WriteBest {
+  float* values;
+  int64_t *indices, *flat;
+  const Rank* best;
+  const float* x;
+  int64_t n, k, found, inner;
+  DOPPIO_HD void operator()(int64_t i) const {
+    const int64_t outer = i / inner / k, place = i / inner % k, column = i % inner;
+    const int64_t index = place < found ? kernels::index_of(best[(outer * inner + column) * found + place]) : -1;
+    const int64_t source = index < 0 ? -1 : (outer * n + index) * inner + column;
+    values[i] = index < 0 ? 0 : x[source];
+    indices[i] = index;
+    if (flat != nullptr) flat[i] = source;
+  }
+};
+
+struct ReturnSlope {
+  float* dx;
+  const float* dy;
+  const int64_t* indices;
+  int64_t n, k, inner;
+  Fault* fault;
+  DOPPIO_HD void operator()(int64_t i) const {
+    if (indices[i] != -1 && fault->check_index(indices[i], n))
+      dx[(i / inner / k * n + indices[i]) * inner + i % inner] = dy[i];
+  }
+};
+
+/// Larger values get smaller keys.
+DOPPIO_HD inline Rank flipped(uint64_t bits) {
+  return bits ^ uint64_t { INT64_MAX };
+}
+
+struct KeyOfValue {
+  Rank* keys;
+  IndexList x;
+  DOPPIO_HD void operator()(int64_t i) const { keys[i] = flipped(x[i]); }
+};
+
+struct MarkFirst {
+  int32_t* marks;
+  const Rank* sorted;
+  DOPPIO_HD void operator()(int64_t i) const { marks[i] = i == 0 || sorted[i] != sorted[i - 1] ? 1 : 0; }
+};
+
+struct WriteDistinct {
+  int64_t* distinct;
+  int32_t* places;
+  const Rank *keys, *sorted;
+  const int64_t* before;
+  int64_t count;
+  DOPPIO_HD void operator()(int64_t i) const {
+    if (before[i + 1] > before[i]) distinct[before[i]] = static_cast<int64_t>(flipped(sorted[i]));
+    if (places != nullptr) places[i] = static_cast<int32_t>(before[kernels::count_above(sorted, count, keys[i])]);
+  }
+};
+
+#ifndef __CUDACC__
+
+template <bool Largest>
+struct ArgExtreme {
+  static constexpr auto doc = Largest
+                                  ? "The int64 index of the first largest value along an axis, or of the first NaN."
+                                  : "The int64 index of the first smallest value along an axis, or of the first NaN.";
+  int64_t axis = -1;
+  bool keep = true;
+
+  void describe(Schema& s) {
+    s.takes(WideNumbers{}).input("X").output("indices").of(Types<int64_t>{});
+    s.attribute("axis", axis, "the axis").attribute("keepdims", keep, "leave it, with size 1");
+  }
+  TensorType infer(const Tensor& x) const {
+    Dims shape = x.shape().with(x.axis(axis), 1);
+    require(x.size(axis) > 0 || shape.product() == 0, "the axis is empty");
+    if (!keep) shape.erase(x.axis(axis));
+    return {DType::Int64, shape};
+  }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const {
+    const Dims shape = around_axis(x, x.axis(axis));
+    const View extremes = ctx.scratch(y.shape(), x.dtype());
+    extreme_to(ctx, extremes, as_shape(x, shape), shape.with(1, 1), Largest);
+    dispatch(WideNumbers{}, x.dtype(),
+             [&]<class T>() { reduce(ctx, y, shape, PlaceOfExtreme<T>{x.raw<T>(), extremes.raw<T>(), shape[2]}); });
+  }
+};
+
+struct TopK {
+  static constexpr auto doc =
+      "The k largest values along an axis, in descending order with NaN last, their indices, and their indices in the "
+      "flattened input. Where the axis is shorter, the rest are 0 and -1.";
+  int64_t k = 1;
+  int64_t axis = -1;
+
+  void describe(Schema& s) {
+    s.takes(Float{}).input("X").output("values").output("indices").of(Types<int64_t>{});
+    s.output("flat_indices").optional().of(Types<int64_t>{});
+    s.attribute("k", k, "how many").at_least(1).or_input();
+    s.attribute("axis", axis, "the axis");
+    require(s.input_count() == 2 || s.has({"k"}), "k must be an attribute or an input");
+  }
+  std::array<TensorType, 3> infer(const Tensor& x) const {
+    require(x.size(axis) <= INT32_MAX, "the axis may have at most {} values", INT32_MAX);
+    const Dims shape = x.shape().with(x.axis(axis), k);
+    return {{{x.dtype(), shape}, {DType::Int64, shape}, {DType::Int64, {checked_count(shape)}}}};
+  }
+  void run(Context& ctx, const Tensor& x, Tensor& values, Tensor& indices, Tensor* flat) const {
+    const Dims shape = around_axis(x, x.axis(axis));
+    const int64_t rows = shape[0] * shape[2];
+    const View ranks = ctx.scratch({rows, shape[1]}, DType::Int64);
+    const View best = ctx.scratch({rows, std::min(k, shape[1])}, DType::Int64);
+    each_row(ctx, rows, shape[1], RankRow{ranks.raw<Rank>(), x.raw<float>(), shape[1], shape[2]});
+    keep_largest(ctx, best, ranks);
+    each(ctx, values.count(),
+         WriteBest{values.raw<float>(), indices.raw<int64_t>(), data_or_null<int64_t>(flat), best.raw<Rank>(),
+                   x.raw<float>(), shape[1], k, best.size(1), shape[2]},
+         8);
+  }
+  static void gradient(Gradient& g) { g.emit_gradient({g.dy(0), g.y(1), g.x(0)}, {g.dx(0)}); }
+};
+
+struct TopKGradient {
+  static constexpr auto doc = kGradientDoc;
+  int64_t axis = -1;
+
+  void describe(Schema& s) {
+    s.takes(Float{}).input("dvalues").input("indices").of(Types<int64_t>{}).input("X").shape_only().output("dX");
+    s.attribute("axis", axis, "the axis");
+  }
+  TensorType infer(const Tensor& dy, const Tensor& indices, const Tensor& x) const {
+    require_shape(dy, x.shape().with(x.axis(axis), dy.size(axis)), "dvalues");
+    require_shape(indices, dy.shape(), "indices");
+    return type_of(x);
+  }
+  void run(Context& ctx, const Tensor& dy, const Tensor& indices, Tensor& dx) const {
+    ctx.fill(dx, 0);
+    each(ctx, dy.count(),
+         ReturnSlope{dx.raw<float>(), dy.raw<float>(), indices.raw<int64_t>(), dx.size(axis), dy.size(axis),
+                     around_axis(dx, dx.axis(axis))[2], ctx.fault()});
+  }
+};
+
+struct Unique {
+  static constexpr auto doc =
+      "The distinct values of a vector in ascending order, and the place among them of each input.";
+
+  static void describe(Schema& s) {
+    s.takes(Indices{}).input("X").output("distinct").bound().output("places").optional().of(Types<int32_t>{});
+  }
+  static std::array<TensorType, 2> infer(const Tensor& x) {
+    require(x.rank() == 1 && x.count() <= INT32_MAX, "the input must be a vector of at most {} values", INT32_MAX);
+    return {type_of(x), {DType::Int32, x.shape()}};
+  }
+  static void run(Context& ctx, const Tensor& x, Tensor& distinct, Tensor* places) {
+    const int64_t count = x.count();
+    const View keys = ctx.scratch({1, count}, DType::Int64);
+    const View sorted = ctx.scratch({1, count}, DType::Int64);
+    const View marks = ctx.scratch({count}, DType::Int32);
+    const View wide = ctx.scratch({count}, DType::Int64);
+    each(ctx, count, KeyOfValue{keys.raw<Rank>(), IndexList(x)});
+    keep_largest(ctx, sorted, keys);
+    each(ctx, count, MarkFirst{marks.raw<int32_t>(), sorted.raw<Rank>()});
+    const Tensor before = offsets_of(ctx, marks);
+    each(ctx, count,
+         WriteDistinct{wide.raw<int64_t>(), data_or_null<int32_t>(places), keys.raw<Rank>(), sorted.raw<Rank>(),
+                       before.raw<int64_t>(), count},
+         16);
+    distinct.shrink_to(last_of(before));
+    ctx.copy(distinct, wide.slice(0, 0, distinct.count()));
+  }
+};
+
+#endif
+
+}  // namespace ranking
+
+using namespace ranking;
+
+#ifdef __CUDACC__
+template void
+compile<Over<PlaceOfExtreme, WideNumbers>, RankRow, WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
+#else
+void register_ranking(Registry& registry) {
+  registry.add<ArgExtreme<true> >("ArgMax");
+  registry.add<ArgExtreme<false> >("ArgMin");
+  registry.add<TopK>("TopK");
+  registry.add<TopKGradient>("TopKGradient");
+  registry.add<Unique>("Unique");
+}
+#endif
+
+}  // namespace doppio::ops

@@ -1,0 +1,205 @@
+// Reductions by segment ids in any order, and the gradients of all segment reductions.
+#include "doppio/ops/segments/lengths.h"
+#ifndef __CUDACC__
+#include "doppio/ops/segments/segmented.h"
+#endif
+
+namespace doppio::ops {
+namespace unsorted_segments {
+
+template <class T>
+struct Share {
+  const T* weights;
+  IndexList counts;
+  bool mean;
+  DOPPIO_HD T of(int64_t item, int64_t segment) const {
+    return weights != nullptr ? weights[item] : mean ? 1 / static_cast<T>(counts[segment]) : 1;
+  }
+};
+
+struct Rows {
+  IndexList indices;
+  bool sparse;
+  int64_t count;
+  DOPPIO_HD int64_t of(int64_t item) const { return sparse ? indices[item] : item; }
+};
+
+template <class T>
+struct AddItem {
+  static constexpr bool kShared = true;
+  T* y;
+  const T* data;
+  IndexList ids;
+  Rows rows;
+  Share<T> share;
+  int64_t segments, width;
+  Fault* fault;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t item) const {
+    const int64_t id = ids[item], row = rows.of(item);
+    if (!fault->check_index(id, segments) || !fault->check_index(row, rows.count)) return;
+    const T factor = share.of(item, id);
+    team.each(width, [&](int64_t j) { Team::add_shared(y[id * width + j], factor * data[row * width + j]); });
+  }
+};
+
+template <class T>
+struct SpreadItem {
+  T *dx, *dweights;
+  const T *dy, *data, *largest;
+  IndexList ids;
+  Rows rows;
+  Share<T> share;
+  int64_t segments, width;
+  Fault* fault;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t item) const {
+    const int64_t id = ids[item], row = rows.of(item);
+    if (!fault->check_index(id, segments) || (data != nullptr && !fault->check_index(row, rows.count))) return;
+    const T factor = share.of(item, id);
+    const T* const slope = dy + id * width;
+    T* const out = dx + item * width;
+    if (largest != nullptr)
+      return team.each(width,
+                       [&](int64_t j) { out[j] = data[row * width + j] == largest[id * width + j] ? slope[j] : 0; });
+    team.each(width, [&](int64_t j) { out[j] = factor * slope[j]; });
+    if (dweights == nullptr) return;
+    const T product = team.sum(width, [&](int64_t j) { return slope[j] * data[row * width + j]; });
+    team.once([&] { dweights[item] = product; });
+  }
+};
+
+#ifndef __CUDACC__
+
+template <bool Sparse, Reducer R>
+struct ByAnyIds : SegmentReduction {
+  static constexpr auto doc =
+      "Reduces the rows, or the rows that indices name, by their ids. An empty segment gives zeros. A GPU adds in no "
+      "fixed order.";
+  int64_t given_count = -1;
+  ByAnyIds() : SegmentReduction{Cut::Unsorted, Sparse, R} {}
+
+  void describe(Schema& s) {
+    describe_ports(s.not_inferable().takes(Reals{})).view();
+    s.attribute("num_segments", given_count, "the rows of the result; just enough if -1").at_least(-1);
+  }
+  void run(Context& ctx, Inputs inputs, Tensor& y) const {
+    const Segmented in = checked(inputs);
+    const int64_t count = given_count >= 0 ? given_count : checked_add(largest_of(ctx, *in.segments, -1), 1);
+    ctx.fill(y = fresh(ctx, {in.data->dtype(), in.data->shape().with(0, count)}), 0);
+    const IndexList counts = R == Reducer::Mean ? IndexList(count_ids(ctx, *in.segments, count)) : IndexList();
+    const int64_t width = as_rows(y).size(1);
+    dispatch(Reals{}, y.dtype(), [&]<class T>() {
+      each_row(ctx, in.items(), width,
+               AddItem<T>{y.raw<T>(),
+                          in.data->raw<T>(),
+                          IndexList(*in.segments),
+                          {in.index_list(), Sparse, in.data->size(0)},
+                          {data_or_null<T>(in.weights), counts, R == Reducer::Mean},
+                          count,
+                          width,
+                          ctx.fault()});
+    });
+  }
+  void gradient(Gradient& g) const { emit_gradient(g); }
+};
+
+/// What follows the segments among a gradient's inputs.
+enum class Then : uint8_t { Nothing, Items, Data, DataAndIndices };
+
+struct SegmentGradient {
+  static constexpr auto doc = "The gradient of each item of the segment reduction that it is named after.";
+  Cut cut;
+  Reducer reducer;
+  Then then;
+
+  bool has_first() const { return reducer == Reducer::WeightedSum || reducer == Reducer::Max; }
+  void describe(Schema& s) const {
+    s.not_inferable().takes(Reals{});
+    if (has_first()) s.input(reducer == Reducer::Max ? "Y" : "weights");
+    s.input("dY").input(cut == Cut::Lengths ? "lengths" : "ids").of(Indices{});
+    if (then == Then::Items) s.input("items").shape_only().of(AllTypes{});
+    if (then >= Then::Data) s.input("data");
+    if (then == Then::DataAndIndices) s.input("indices").of(Indices{});
+    s.output("dX").view();
+    if (then >= Then::Data && reducer == Reducer::WeightedSum) s.output("dweights").view();
+  }
+
+  void run(Context& ctx, Inputs inputs, Tensor& dx, Tensor* dweights) const {
+    const Tensor* const first = has_first() ? inputs[0] : nullptr;
+    const Inputs rest = inputs.subspan(has_first() ? 1 : 0);
+    const Tensor &dy = *rest[0], &segments = *rest[1];
+    const Tensor* const data = then >= Then::Data ? rest[2] : nullptr;
+    const bool by_lengths = cut == Cut::Lengths;
+    require(!by_lengths || dy.size(0) == segments.count(), "dY must have a row for each length");
+    const View ids =
+        by_lengths
+            ? ids_of(ctx, segments_of(ctx, segments,
+                                      then == Then::Nothing ? std::nullopt : std::optional(rest.back()->size(0))))
+            : View(segments);
+    const bool mean = reducer == Reducer::Mean;
+    const IndexList counts(mean && !by_lengths ? count_ids(ctx, ids, dy.size(0)) : View(segments));
+    if (first != nullptr)
+      require_shape(*first, reducer == Reducer::Max ? dy.shape() : Dims{ids.count()}, "the first input");
+    if (data != nullptr) require_shape(*data, dy.shape().with(0, data->size(0)), "the data");
+    if (then == Then::DataAndIndices) require_shape(*rest[3], ids.shape(), "the indices");
+    dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, ids.count())});
+    if (dweights != nullptr) *dweights = fresh(ctx, type_of(*first));
+    const Rows rows{IndexList(*rest.back()), then == Then::DataAndIndices, data != nullptr ? data->size(0) : 0};
+    const int64_t width = as_rows(dy).size(1);
+    dispatch(Reals{}, dy.dtype(), [&]<class T>() {
+      each_row(ctx, ids.count(), width,
+               SpreadItem<T>{dx.raw<T>(),
+                             data_or_null<T>(dweights),
+                             dy.raw<T>(),
+                             data_or_null<T>(data),
+                             reducer == Reducer::Max ? first->raw<T>() : nullptr,
+                             IndexList(ids),
+                             rows,
+                             {reducer == Reducer::WeightedSum ? first->raw<T>() : nullptr, counts, mean},
+                             dy.size(0),
+                             width,
+                             ctx.fault()});
+    });
+  }
+};
+
+template <Cut C, Reducer R, Then T = Then::Nothing>
+struct GradientOf : SegmentGradient {
+  GradientOf() : SegmentGradient{C, R, T} {}
+};
+
+template <Reducer R>
+void add_unsorted(Registry& registry) {
+  const std::string kind(to_string(R));
+  registry.add<ByAnyIds<false, R>>("UnsortedSegment" + kind);
+  registry.add<ByAnyIds<true, R>>("SparseUnsortedSegment" + kind);
+  for (const char* stem : {"SortedSegment", "UnsortedSegment"})
+    registry.add<GradientOf<Cut::Unsorted, R>>(stem + kind + "Gradient");
+  for (const std::string stem : {"Lengths", "SparseLengths"}) {
+    registry.add<GradientOf<Cut::Lengths, R>>(text("{}{}Gradient", stem, kind));
+    registry.add<GradientOf<Cut::Lengths, R, Then::Items>>(text("{}IndicesInGradient{}Gradient", stem, kind));
+  }
+}
+
+#endif
+
+}  // namespace unsorted_segments
+
+using namespace unsorted_segments;
+
+#ifdef __CUDACC__
+template void compile<Over<AddItem, Reals>, Over<SpreadItem, Reals>>();
+#else
+void register_unsorted_segments(Registry& registry) {
+  add_unsorted<Reducer::Sum>(registry);
+  add_unsorted<Reducer::Mean>(registry);
+  add_unsorted<Reducer::WeightedSum>(registry);
+  registry.add<GradientOf<Cut::Lengths, Reducer::Max, Then::Data>>("LengthsMaxWithMainInputAndForwardOutputGradient");
+  registry.add<GradientOf<Cut::Lengths, Reducer::WeightedSum, Then::Data>>("LengthsWeightedSumWithMainInputGradient");
+  registry.add<GradientOf<Cut::Lengths, Reducer::WeightedSum, Then::DataAndIndices>>(
+      "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient");
+}
+#endif
+
+}  // namespace doppio::ops
