@@ -9,6 +9,7 @@ import numpy as np
 
 import doppio as dp
 
+NOISE = "__CAFFE2_STYLIZER_NOISE__"  # a weight with a default
 TOLERANCES = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 2e-2, "bf16": 1e-1}
 
 
@@ -27,7 +28,7 @@ def failures(folder: Path, device: str, precision: str) -> list[str]:
         )
         # The second call is the first with a complete plan, and on a GPU the first that replays a graph.
         for call in (1, 2):
-            results = model.run({name: inputs[name] for name in model.inputs})
+            results = model.run({name: x for name, x in inputs.items() if name in model.inputs or name == NOISE})
             found += [
                 f"{folder.name}: {name} in call {call}, with outputs={outputs}"
                 for name in results.keys() & expected.keys()

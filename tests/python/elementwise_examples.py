@@ -118,7 +118,7 @@ EXAMPLES = {
         ex([np.float16([np.nan, np.inf, -3])], lambda x: x.clip(0), min=0.0),
     ],
     "ReplaceNaN": [ex([np.float32([np.nan, 2, np.inf])], lambda x: np.where(x == x, x, 5), value=5.0)],
-    "IsNaN": [ex([np.float32([np.nan, 2, np.inf])], np.isnan)],
+    "IsNaN": [ex([np.float32([np.nan, 2, np.inf])], lambda x: np.uint8(np.isnan(x)))],
     "Scale": mapped(lambda x: x * -1.5, scale=-1.5),
     "ScaleBlobs": [ex([floats(3, 2), floats(4)], lambda a, b: (a * 2, b * 2), scale=2.0)],
     "RowMul": [ex([floats(3, 2, 4), floats(3)], lambda x, w: x * w[:, None, None], (0, 1))],

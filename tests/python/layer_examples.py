@@ -160,7 +160,11 @@ EXAMPLES = {
     "SpatialNarrowAs": [ex([floats(2, 3, 4, 5), counting(2, 1, 3, 2)], lambda a, _: a[..., :3, :2], (0, 1))],
     "PackedInt8BGRANHWCToNCHWCStylizerPreprocess": [
         ex([PIXELS, MEANS], lambda x, m: np.moveaxis(x[..., :3] - m, 3, 1), noise_std=0.0),
-        ex([PIXELS, MEANS], None, random_seed=1),
+        ex([PIXELS, MEANS], None),
+        ex(
+            [PIXELS, MEANS, np.float32([1, 2, 4, 8])],
+            lambda x, m, noise: np.moveaxis(x[..., :3] - m + np.resize(noise, (*x.shape[1:3], 3)), 3, 1),
+        ),
     ],
     "BRGNCHWCToPackedInt8BGRAStylizerDeprocess": [
         ex(

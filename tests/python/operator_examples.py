@@ -42,7 +42,7 @@ def conv(x, w, bias=True, **attributes):
 
 def pools(reduce, rank):
     window = {"kernels": [3, 2, 2][:rank], "strides": [2, 1, 2][:rank], "pads": [1, 0, 1][:rank] + [2, 1, 0][:rank]}
-    image = floats(2, 5, *[7, 6, 5][:rank])
+    image = floats(2, 5 if rank < 3 else 1, *[7, 6, 5][:rank])
 
     def reference(x):
         return ref.pool(reduce, x, *window.values())
@@ -164,8 +164,8 @@ EXAMPLES = {
         ),
     ],
     "Conv1D": conv((2, 4, 11), (6, 2, 3), group=2, strides=[2], pads=[2, 1], dilations=[2]),
-    "Conv2D": conv((2, 16, 7, 7), (32, 16, 1, 1), strides=[2, 1]),
-    "Conv3D": conv((2, 3, 4, 5, 6), (4, 3, 3, 1, 2), pads=[1, 0, 1, 1, 0, 0]),
+    "Conv2D": conv((2, 16, 7, 7), (32, 16, 1, 1), strides=[2, 1]) + conv((2, 2, 4, 5), (3, 2, 2, 2)),
+    "Conv3D": conv((2, 3, 4, 3, 6), (4, 3, 3, 1, 2), pads=[1, 0, 1, 1, 0, 0]),
     "MaxPool": pools(np.nanmax, 2) + legacy_pools(np.nanmax),
     "AffineChannel": [
         ex([floats(2, 3, 4, 5), floats(3), floats(3)], lambda x, a, b: x * a[:, None, None] + b[:, None, None]),
@@ -185,6 +185,7 @@ EXAMPLES = {
     **{f"MaxPool{rank}D": pools(np.nanmax, rank) for rank in (1, 2, 3)},
     **{f"AveragePool{rank}D": pools(np.nanmean, rank) for rank in (1, 2, 3)},
     "Softmax": [
+        ex([floats(3, 2, 5)], lambda x: ref.softmax(x, 1)),
         ex([floats(5, 1000) * 50], lambda x: ref.softmax(x, 1)),
         ex([floats(70, 3, 5)], lambda x: ref.softmax(x, 2), axis=-1),
         ex([floats(2, 3, 4, dtype=np.float16)], lambda x: ref.softmax(x, 1)),
@@ -193,6 +194,7 @@ EXAMPLES = {
         ex([floats(2, 6, 4, 5), *CHANNELS], ref.batch_norm, is_test=1),
         ex([floats(2, 3, 4, 5, 6), *CHANNELS], ref.in_nhwc(ref.batch_norm), is_test=1, order="NHWC"),
         ex([floats(3, 6, 20, 20), *CHANNELS], ref.batch_norm_training, is_test=0),
+        ex([floats(3, 6, 2, 4), *CHANNELS], None, is_test=0, outputs=5),
     ],
     "LRN": [
         ex([floats(2, 7, 3, 4)], lambda x: ref.lrn(x, 5, 0.5, 0.75, 2), size=5, alpha=0.5, beta=0.75, bias=2.0),
@@ -264,7 +266,7 @@ EXAMPLES = {
         ex([floats(3, 4) * 100], lambda x: x.astype(np.int16), to=9),
         ex([floats(3, 4)], np.float64, to="double"),
         ex([np.int32([1, 0]), np.float16([0])], lambda x, _: np.float16(x)),
-        ex([np.float32([1.5, -1e10])], lambda _: np.array([b"1.5", b"-1e+10"], object), to="string"),
+        ex([np.float32([1.5, -1e10])], lambda _: np.array([b"1.500000", b"-10000000000.000000"], object), to="string"),
     ],
     "LT": [ex([floats(4, 5), floats(5)], np.less), ex([counting(6), np.int32([2])], np.less, broadcast=1)],
     "GT": [ex([floats(4, 5, dtype=np.float16), floats(4, 1, dtype=np.float16)], np.greater, (0, 1))],

@@ -79,6 +79,14 @@ WORDS = np.array([b"a", b"bb", b"", b"d", b"e", b"f", b"g"], object)
 COLUMNS = np.arange(5)
 
 EXAMPLES = {
+    "SortedSegmentRangeLogSumExp": [
+        ex(
+            [floats(7, 3) * 2 + shift, IDS["SortedSegment"]],
+            lambda x, ids: np.logaddexp.reduceat(x, np.unique(ids, return_index=True)[1]),
+            (0, 1),
+        )
+        for shift in (0, 100)
+    ],
     **{
         f"{'Sparse' * sparse}{cut}{reducer}": reduction(
             sparse, cut, reducer, **({"grad_on_weights": 1} if (cut, reducer) == ("Lengths", "WeightedSum") else {})

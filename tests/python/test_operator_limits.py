@@ -121,7 +121,7 @@ def test_a_recurrent_network(run):
         op(
             "RecurrentNetwork",
             "x start w",
-            "all last token",
+            "all last state steps",
             step_net=body,
             recurrent_states=["state"],
             initial_recurrent_state_ids=[1],
@@ -132,6 +132,7 @@ def test_a_recurrent_network(run):
     expected = [start := start * w + now for now in x]
     assert_close(workspace.FetchBlob("all"), expected)
     assert_close(workspace.FetchBlob("last"), expected[-1:])
+    assert_close(workspace.FetchBlob("state")[1:], expected)
     assert not workspace.HasBlob("kept")
 
 
@@ -155,3 +156,23 @@ def test_a_convolution_gradient_in_several_slices(device):
     ]
     assert_close(dw.numpy(), sum(part for part, _ in singly), 1e-3)
     assert_close(dx.numpy(), np.concatenate([part for _, part in singly]), 1e-4)
+
+
+def test_a_gradient_needs_only_the_number_of_elements(device):
+    y, dy = floats(1, 2, 3), floats(3, 2)
+    assert_same(dp.ops.ReluGradient(y, dy.T, device=device), np.where(y > 0, dy.T, np.float32(0)))
+    with pytest.raises(dp.Error, match="each input"):
+        dp.ops.ReluGradient(y, dy[:2], device=device)
+
+
+def test_the_stylizer_keeps_its_noise_in_the_workspace(device):
+    noise = "__CAFFE2_STYLIZER_NOISE__"
+    workspace.ResetWorkspace()
+    workspace.FeedBlob("x", np.zeros((1, 20, 20, 4), np.uint8))
+    workspace.FeedBlob("means", np.zeros(3, np.float32))
+    stylize = op("PackedInt8BGRANHWCToNCHWCStylizerPreprocess", "x means", "y", device_option(device), noise_std=5.0)
+    workspace.RunOperatorOnce(stylize)
+    assert workspace.FetchBlob(noise).std() == pytest.approx(5, rel=0.1)
+    workspace.FeedBlob(noise, np.float32([1, 2, 3]))
+    workspace.RunOperatorOnce(stylize)
+    assert_same(workspace.FetchBlob("y")[0, :, 7, 9], np.float32([1, 2, 3]))

@@ -267,6 +267,7 @@ EXAMPLES = {
         rate(3, 0.75, policy="slope", num_iter_1=2, num_iter_2=4, multiplier_1=1.0, multiplier_2=0.5),
         rate(10, 1.5, policy="cyclical", max_lr=6.0, stepsize=4, decay=0.5),
         rate(8, 1, policy="cosine", min_lr=1.0, max_lr=3.0, period=4, t_mult=2.0, lr_shrink=0.5),
+        rate(25, 0.3, policy="cosine"),
         rate(4, 0.75, policy="constantThenLinearWarmup", **WARM),
         rate(8, 2, policy="compositeCyclical", cyclical_max_lr=6.0, cyclical_step_size=4, **WARM),
         rate(8, 2, policy="compositeCosine", cosine_min_lr=1.0, cosine_max_lr=3.0, cosine_period=4, **WARM),

@@ -5,6 +5,7 @@
 #include "doppio/graph/captures.h"
 #include "doppio/graph/support.h"
 #include "doppio/op/blob_lock.h"
+#include "doppio/ops/nn/stylizer.h"
 #include "doppio/ops/registry.h"
 
 namespace doppio {
@@ -14,6 +15,12 @@ NetDef net_of(OperatorDef op) {
   NetDef net;
   net.operators.push_back(std::move(op));
   return net;
+}
+
+std::shared_ptr<const NetDef> with_implied_blobs(NetDef net, Workspace& workspace) {
+  const std::vector<float> noise = ops::declare_stylizer_noise(net);
+  if (!noise.empty() && !workspace.has(ops::kStylizerNoise)) workspace.set(ops::kStylizerNoise, Tensor::of(noise));
+  return std::make_shared<const NetDef>(std::move(net));
 }
 
 void require_inputs(const NetDef& net, const Workspace& workspace) {
@@ -26,7 +33,7 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
 }  // namespace
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
-    : Net(std::make_shared<const NetDef>(std::move(definition)), workspace,
+    : Net(with_implied_blobs(std::move(definition), workspace), workspace,
           Step::Placement{.target = target.value_or(Target()),
                           .binding = target.has_value(),
                           .surroundings = workspace.surroundings()}) {}

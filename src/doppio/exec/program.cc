@@ -5,6 +5,7 @@
 #include "doppio/base/ranges.h"
 #include "doppio/graph/captures.h"
 #include "doppio/graph/inputs.h"
+#include "doppio/ops/nn/stylizer.h"
 #include "doppio/ops/registry.h"
 
 namespace doppio {
@@ -26,11 +27,20 @@ std::vector<std::string> filled_names(const NetDef& net, const std::optional<Nam
   return names;
 }
 
+NetDef with_implied_blobs(NetDef init, NetDef& predict) {
+  const std::vector<float> noise = ops::declare_stylizer_noise(predict);
+  if (!noise.empty() && !contains(filled_names(init, {}), ops::kStylizerNoise)) {
+    const std::vector shape{static_cast<int64_t>(noise.size())};
+    init.operators.push_back({"GivenTensorFill", {}, {ops::kStylizerNoise}, {{"shape", shape}, {"values", noise}}, {}});
+  }
+  return init;
+}
+
 }  // namespace
 
 Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vector<std::string>>& outputs,
                  const std::optional<NamedTensors>& weights)
-    : init(std::move(init_net)),
+    : init(with_implied_blobs(std::move(init_net), predict)),
       graph(std::make_shared<const NetDef>(std::move(predict)), operators(), filled_names(init, weights)) {
   const NetDef& net = *graph.net;
   require_self_contained(init, net);

@@ -62,7 +62,7 @@ struct NE {
 };
 
 struct IsNaN {
-  static constexpr auto name = "IsNaN", doc = "Whether x is NaN.";
+  static constexpr auto name = "IsNaN", doc = "Whether x is NaN, as uint8.";
   using Takes = Floats;
   template <class T>
   DOPPIO_HD bool operator()(T x) const {
@@ -121,14 +121,32 @@ struct BitwiseXor {
   }
 };
 
-using Functors = Types<LT, LE, GT, GE, EQ, NE, IsNaN, Not, And, Or, Xor, BitwiseAnd, BitwiseOr, BitwiseXor>;
+using Functors = Types<LT, LE, GT, GE, EQ, NE, Not, And, Or, Xor, BitwiseAnd, BitwiseOr, BitwiseXor>;
 
 }  // namespace comparisons
 
 #ifdef __CUDACC__
-template void compile<comparisons::Functors>();
+template void compile<comparisons::Functors, comparisons::IsNaN>();
 #else
-void register_comparisons(Registry& registry) { add_functors(registry, comparisons::Functors{}); }
+namespace {
+
+/// Caffe2 gives bytes, which hold what bools would.
+struct IsNaNOperator {
+  static constexpr auto doc = comparisons::IsNaN::doc;
+
+  static void describe(Schema& s) { s.takes(Floats{}).input("X").output("Y").of(Types<uint8_t>{}); }
+  static TensorType infer(const Tensor& x) { return {DType::UInt8, x.shape()}; }
+  static void run(Context& ctx, const Tensor& x, Tensor& y) {
+    map(ctx, comparisons::IsNaN{}, View(y.raw(), DType::Bool, y.shape()), x);
+  }
+};
+
+}  // namespace
+
+void register_comparisons(Registry& registry) {
+  add_functors(registry, comparisons::Functors{});
+  registry.add<IsNaNOperator>(comparisons::IsNaN::name);
+}
 #endif
 
 }  // namespace doppio::ops

@@ -5,6 +5,13 @@
 
 namespace doppio::ops {
 
+inline View shaped_as(Context& ctx, const View& like, const View& x) {
+  if (x.shape() == like.shape()) return x;
+  const View dense = ctx.scratch(x.shape(), x.dtype());
+  ctx.copy(dense, x);
+  return as_shape(dense, like.shape());
+}
+
 template <class F>
 struct FunctorOperator {
   static constexpr auto doc = F::doc;
@@ -27,7 +34,9 @@ struct FunctorOperator {
   }
 
   TensorType infer(Inputs inputs) const {
-    TensorType type = kBroadcasts ? broadcast.result(*inputs[0], *inputs[1]) : like_all(inputs);
+    TensorType type = kBroadcasts ? broadcast.result(*inputs[0], *inputs[1]) : TensorType::like(*inputs[0]);
+    // As in Caffe2, a gradient only needs the right number of elements.
+    for (size_t i = 1; !kBroadcasts && i < kArity; ++i) require_count(*inputs[i], inputs[0]->count(), "each input");
     if (MapKernel<F>::kGivesBool) type.dtype = DType::Bool;
     return type;
   }
@@ -39,7 +48,7 @@ struct FunctorOperator {
       map(ctx, bound, y, *inputs[0], broadcast.aligned(*inputs[0], *inputs[1]));
     } else {
       [&]<size_t... I>(std::index_sequence<I...>) {
-        map(ctx, bound, y, *inputs[I]...);
+        map(ctx, bound, y, shaped_as(ctx, y, *inputs[I])...);
       }(std::make_index_sequence<kArity>{});
     }
   }

@@ -1,6 +1,9 @@
 // The two ends of Caffe2's style transfer nets for phones.
 #include "doppio/kernels/random.h"
 #include "doppio/ops/kernel.h"
+#ifndef __CUDACC__
+#include "doppio/ops/nn/stylizer.h"
+#endif
 
 namespace doppio::ops {
 namespace stylizer {
@@ -10,14 +13,12 @@ constexpr int64_t kColours = 3, kPacked = 4;
 struct Unpack {
   float* y;
   const uint8_t* x;
-  const float* means;
-  int64_t pixels;
-  float noise;
-  kernels::Random random;
+  const float *means, *noise;
+  int64_t pixels, period;
   DOPPIO_HD void operator()(int64_t i) const {
     const int64_t colour = i / pixels % kColours;
     y[i] = static_cast<float>(x[(i / pixels / kColours * pixels + i % pixels) * kPacked + colour]) - means[colour] +
-           (noise > 0 ? noise * random.normal(i) : 0);
+           noise[(i % pixels * kColours + colour) % period];
   }
 };
 
@@ -37,21 +38,38 @@ struct Pack {
 
 struct Preprocess {
   static constexpr auto doc =
-      "From uint8 NHWC images of four channels to float32 NCHW ones of the first three, less their means, with noise.";
-  float noise = 10;
+      "From uint8 NHWC images of four channels to float32 NCHW ones of the first three, less their means, plus a "
+      "repeating pattern of noise. In a net, the blob __CAFFE2_STYLIZER_NOISE__ holds the pattern.";
+  static constexpr auto name = "PackedInt8BGRANHWCToNCHWCStylizerPreprocess";
+  float deviation = 10;
+  int64_t period = 491;
 
+  std::vector<float> pattern() const {
+    constexpr int64_t kLongest = 1 << 24;
+    require(period <= kLongest, "noise_size must be at most {}, got {}", kLongest, period);
+    std::vector<float> values(static_cast<size_t>(period));
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = deviation * kernels::Random{}.normal(static_cast<int64_t>(i));
+    return values;
+  }
   void describe(Schema& s) {
-    s.attribute("noise_std", noise, "the standard deviation of the noise");
-    s.random().input("X").of(Types<uint8_t>{}).input("means").of(Float{}).weight().output("Y").of(Float{});
+    s.attribute("noise_std", deviation, "the standard deviation of the default pattern");
+    s.attribute("noise_size", period, "its length").at_least(1);
+    s.input("X").of(Types<uint8_t>{}).input("means").of(Float{}).weight();
+    s.input("noise").optional().of(Float{}).weight().output("Y").of(Float{});
   }
   static TensorType infer(const Tensor& x, const Tensor& means) {
     require(x.rank() == 4 && x.size(3) == kPacked && means.count() == kColours,
             "it takes NHWC images of 4 channels, and 3 means");
     return {DType::Float32, {x.size(0), kColours, x.size(1), x.size(2)}};
   }
-  void run(Context& ctx, const Tensor& x, const Tensor& means, Tensor& y) const {
+  void run(Context& ctx, const Tensor& x, const Tensor& means, const Tensor* given, Tensor& y) const {
+    const Tensor noise = given != nullptr ? *given : on_device(ctx, Tensor::of(pattern()));
+    require(noise.count() > 0, "the noise is empty");
     each(ctx, y.count(),
-         Unpack{y.raw<float>(), x.raw<uint8_t>(), means.raw<float>(), x.size(1) * x.size(2), noise, ctx.random()}, 32);
+         Unpack{y.raw<float>(), x.raw<uint8_t>(), means.raw<float>(), noise.raw<float>(), x.size(1) * x.size(2),
+                noise.count()},
+         8);
   }
 };
 
@@ -81,8 +99,21 @@ using namespace stylizer;
 #ifdef __CUDACC__
 template void compile<Unpack, Pack>();
 #else
+std::vector<float> declare_stylizer_noise(NetDef& net) {
+  std::vector<float> values;
+  for (OperatorDef& op : net.operators) {
+    if (op.type != Preprocess::name || op.inputs.size() != 2) continue;
+    Preprocess settings;
+    Schema schema(&op);
+    settings.describe(schema);
+    if (values.empty()) values = settings.pattern();
+    op.inputs.emplace_back(kStylizerNoise);
+  }
+  return values;
+}
+
 void register_stylizer(Registry& registry) {
-  registry.add<Preprocess>("PackedInt8BGRANHWCToNCHWCStylizerPreprocess");
+  registry.add<Preprocess>(Preprocess::name);
   registry.add<Deprocess>("BRGNCHWCToPackedInt8BGRAStylizerDeprocess");
 }
 #endif

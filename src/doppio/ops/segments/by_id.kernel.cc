@@ -1,4 +1,4 @@
-// Reductions by segment ids in any order, and the gradients of all segment reductions.
+// Reductions by segment ids, other than the sums of ascending ones, and the gradients of all segment reductions.
 #include "doppio/ops/segments/lengths.h"
 #ifndef __CUDACC__
 #include "doppio/ops/segments/segmented.h"
@@ -69,7 +69,77 @@ struct SpreadItem {
   }
 };
 
+template <class T>
+struct LogOfSum {
+  T* y;
+  const T* x;
+  Offsets offsets;
+  int64_t width;
+  DOPPIO_HD void operator()(int64_t i) const {
+    const int64_t segment = i / width, first = offsets.starts[segment], last = offsets.starts[segment + 1];
+    const T* const column = x + i % width;
+    T largest = std::numeric_limits<T>::lowest(), sum = 0;
+    for (int64_t k = first; k < last; ++k) largest = std::max(largest, column[k * width]);
+    for (int64_t k = first; k < last; ++k) sum += kernels::exp(column[k * width] - largest);
+    y[i] = largest > std::numeric_limits<T>::max() ? largest : largest + kernels::log(sum);
+  }
+};
+
+template <class T>
+struct LogOfSumSlope {
+  T* dx;
+  const T *x, *y, *dy;
+  IndexList ids;
+  int64_t segments, width;
+  Fault* fault;
+  DOPPIO_HD void operator()(int64_t i) const {
+    const int64_t id = ids[i / width];
+    if (!fault->check_index(id, segments)) return;
+    const int64_t result = id * width + i % width;
+    dx[i] = dy[result] * kernels::exp(x[i] - y[result]);
+  }
+};
+
 #ifndef __CUDACC__
+
+struct LogSumExp {
+  static constexpr auto doc = "log(sum(exp(rows))) by ids, which ascend from 0 without gaps.";
+
+  static void describe(Schema& s) {
+    s.not_inferable().takes(Reals{}).input("data").input("ids").of(Indices{}).output("Y").view();
+  }
+  static void run(Context& ctx, const Tensor& x, const Tensor& ids, Tensor& y) {
+    require_shape(ids, {x.size(0)}, "the ids");
+    const Segments segments = segments_of(ctx, lengths_of_sorted(ctx, ids, {}, false), x.size(0));
+    y = fresh(ctx, {x.dtype(), x.shape().with(0, segments.offsets().segments)});
+    dispatch(Reals{}, x.dtype(), [&]<class T>() {
+      each(ctx, y.count(), LogOfSum<T>{y.raw<T>(), x.raw<T>(), segments.offsets(), as_rows(x).size(1)}, 32);
+    });
+  }
+  static void gradient(Gradient& g) { g.emit_gradient({g.x(0), g.y(0), g.dy(0), g.x(1)}, {g.dx(0)}); }
+};
+
+struct LogSumExpGradient {
+  static constexpr auto doc = kGradientDoc;
+
+  static void describe(Schema& s) {
+    inputs(s.takes(Reals{}), {"data", "Y", "dY"}).input("ids").of(Indices{}).output("dX");
+  }
+  static TensorType infer(const Tensor& x, const Tensor& y, const Tensor& dy, const Tensor& ids) {
+    require_shape(ids, {x.size(0)}, "the ids");
+    require_shape(y, x.shape().with(0, y.size(0)), "Y");
+    require_shape(dy, y.shape(), "dY");
+    return type_of(x);
+  }
+  static void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, const Tensor& ids, Tensor& dx) {
+    dispatch(Reals{}, x.dtype(), [&]<class T>() {
+      each(ctx, x.count(),
+           LogOfSumSlope<T>{dx.raw<T>(), x.raw<T>(), y.raw<T>(), dy.raw<T>(), IndexList(ids), y.size(0),
+                            as_rows(x).size(1), ctx.fault()},
+           8);
+    });
+  }
+};
 
 template <bool Sparse, Reducer R>
 struct ByAnyIds : SegmentReduction {
@@ -189,9 +259,12 @@ void add_unsorted(Registry& registry) {
 using namespace unsorted_segments;
 
 #ifdef __CUDACC__
-template void compile<Over<AddItem, Reals>, Over<SpreadItem, Reals>>();
+template void
+compile<Over<AddItem, Reals>, Over<SpreadItem, Reals>, Over<LogOfSum, Reals>, Over<LogOfSumSlope, Reals>>();
 #else
 void register_unsorted_segments(Registry& registry) {
+  registry.add<LogSumExp>("SortedSegmentRangeLogSumExp");
+  registry.add<LogSumExpGradient>("SortedSegmentRangeLogSumExpGradient");
   add_unsorted<Reducer::Sum>(registry);
   add_unsorted<Reducer::Mean>(registry);
   add_unsorted<Reducer::WeightedSum>(registry);

@@ -12,9 +12,8 @@ namespace {
 struct RecurrentNetwork {
   static constexpr auto doc =
       "Runs a net once for each index of the first input. Each state is a sequence that starts with its initial value. "
-      "A "
-      "link shows the net one step of a state or an input, and an output is the end of a state. The last output is a "
-      "token.";
+      "A link shows the net one step of a state or an input, and an output is a state or its end. The last output, "
+      "which Caffe2 keeps for the gradient, is empty.";
   Body step_net{Body::Isolated};
   std::vector<std::string> states, inner_names, outer_names, alias_sources, alias_names;
   std::vector<int64_t> initial_inputs, offsets, windows, alias_offsets;
@@ -22,8 +21,6 @@ struct RecurrentNetwork {
   const OperatorDef* definition = nullptr;
   std::unique_ptr<Workspace> inner;
   std::vector<bool> is_written;
-
-  struct Token {};
 
   void describe(Schema& s) {
     s.not_inferable().input("inputs").repeated().object().output("outputs").repeated().object();
@@ -105,7 +102,11 @@ struct RecurrentNetwork {
     for (size_t i = 0; i < definition->outputs.size(); ++i) {
       const size_t alias = std::ranges::find(alias_names, definition->outputs[i]) - alias_names.begin();
       if (alias == alias_names.size()) {
-        ctx.output_blob(i).emplace<Token>();
+        const std::string& name = definition->outputs[i];
+        require(contains(states, name) || i + 1 == definition->outputs.size(),
+                "output \"{}\" is neither a state nor an alias", name);
+        ctx.output_blob(i) =
+            contains(states, name) ? sequence(name) : Tensor::empty({0}, DType::Float32, ctx.target().device);
         continue;
       }
       const Tensor whole = sequence(alias_sources[alias]);

@@ -65,7 +65,7 @@ struct CopyAcross {
 
 struct Cast {
   static constexpr auto doc =
-      "Converts the elements, as every copy does. Numbers become strings with up to six significant digits, on the "
+      "Converts the elements, as every copy does. Numbers become strings with six decimals if they are floats, on the "
       "host.";
   DTypeAttribute to;
   DTypeAttribute from;
@@ -92,7 +92,7 @@ struct Cast {
     if (y.dtype() != DType::String) return ctx.copy(y, x);
     auto* out = y.raw<std::string>();
     if (is_floating(x.dtype())) {
-      std::ranges::transform(x.to_vector<double>(), out, [](double value) { return text("{:g}", value); });
+      std::ranges::transform(x.to_vector<double>(), out, [](double value) { return text("{:f}", value); });
     } else {
       std::ranges::transform(x.to_vector<int64_t>(), out, [](int64_t value) { return std::to_string(value); });
     }

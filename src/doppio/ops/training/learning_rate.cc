@@ -54,7 +54,7 @@ Policy cyclical(double ratio, double step, double decay) {
 }
 
 Policy cosine(const Settings& s) {
-  const double low = s.real("min_lr", 0.01F), high = s.real("max_lr", 0.5F), period = s.count("period", 50);
+  const double low = s.real("min_lr", 0.1F), high = s.real("max_lr", 0.5F), period = s.count("period", 50);
   const double growth = s.real("t_mult", 1), shrink = s.real("lr_shrink", 0.99F);
   return [=](double i) {
     const double cycle =
