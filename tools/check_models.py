@@ -16,7 +16,9 @@ TOLERANCES = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 2e-2, "bf16": 1e-1}
 def agrees(got: Any, want: Any, tolerance: float) -> bool:
     scale = np.abs(want).max(initial=0)
     same_type = (got.shape, got.dtype) == (want.shape, want.dtype)
-    return same_type and np.allclose(got, want, rtol=tolerance, atol=tolerance * scale + 1e-7)
+    # Rounding can tip a pixel that was cut to a byte over to the next level.
+    is_picture = want.ndim == 4 and scale == 255 and (want == np.floor(want)).all()
+    return same_type and np.allclose(got, want, rtol=tolerance, atol=tolerance * scale + (1 if is_picture else 1e-7))
 
 
 def failures(folder: Path, device: str, precision: str) -> list[str]:

@@ -176,3 +176,28 @@ def test_the_stylizer_keeps_its_noise_in_the_workspace(device):
     workspace.FeedBlob(noise, np.float32([1, 2, 3]))
     workspace.RunOperatorOnce(stylize)
     assert_same(workspace.FetchBlob("y")[0, :, 7, 9], np.float32([1, 2, 3]))
+
+
+@pytest.mark.parametrize(("rows", "n", "k"), [(3, 64, 1), (70, 1003, 5), (2, 300_007, 40), (2, 9001, 700)])
+def test_top_k_of_long_rows_with_ties(rows, n, k, device):
+    x = np.random.default_rng(n).integers(0, n // 3, (rows, n)).astype(np.float32)
+    x[0, -1], x[1, 1:] = n, np.nan
+    expected = np.argsort(-x, kind="stable")[:, :k]
+    assert_same(dp.ops.TopK(x, k=k, device=device)[1], expected)
+    assert_same(dp.ops.TopK(x.T, k=k, axis=0, device=device)[1], expected.T)
+
+
+@pytest.mark.parametrize("width", [1, 10, 77, 256])
+def test_many_short_rows(width, device):
+    x = floats(9000, width)
+    assert_close(dp.ops.ReduceSum(x + 2, axes=[1], keepdims=0, device=device), (x + 2).sum(1))
+    assert_close(dp.ops.Softmax(x, device=device), np.exp(x) / np.exp(x).sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+def test_batch_statistics_far_from_zero(order, device):
+    x = floats(64, 3, 50, 50) + 1000
+    given = x if order == "NCHW" else np.moveaxis(x, 1, 3).copy()
+    *_, mean, factor = dp.ops.SpatialBN(given, *np.ones((4, 3), np.float32), is_test=0, order=order, device=device)
+    assert_close(mean, x.mean((0, 2, 3), np.float64).astype(np.float32), 1e-6)
+    assert_close(factor, (1 / x.std((0, 2, 3), np.float64)).astype(np.float32), 1e-4)

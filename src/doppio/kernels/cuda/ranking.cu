@@ -18,14 +18,15 @@ struct Runs {
   __device__ Rank* run(int64_t row, int64_t index) const { return ranks + (row * per_row + index) * length; }
 };
 
-/// A bitonic sort.
+/// A bitonic sort, of two ranks for each thread.
 __global__ void __launch_bounds__(kFirstRun / 2) sort_runs(Runs out, const Rank* in, int64_t width) {
   __shared__ Rank ranks[kFirstRun];
   const int64_t row = blockIdx.x / out.per_row;
   const int64_t index = blockIdx.x % out.per_row;
-  for (int i = threadIdx.x; i < kFirstRun; i += blockDim.x)
+  const int length = 2 * blockDim.x;
+  for (int i = threadIdx.x; i < length; i += blockDim.x)
     ranks[i] = index * kFirstRun + i < width ? in[row * width + index * kFirstRun + i] : 0;
-  for (int size = 2; size <= kFirstRun; size *= 2) {
+  for (int size = 2; size <= length; size *= 2) {
     for (int gap = size / 2; gap > 0; gap /= 2) {
       __syncthreads();
       const int low = 2 * threadIdx.x - (threadIdx.x & (gap - 1));
@@ -82,7 +83,9 @@ void keep_largest(Cuda on, const View& out, const View& in) {
                 length};
   };
   Runs runs = make_runs(ceil_div(in.size(1), kFirstRun), kFirstRun);
-  start(on, {rows * runs.per_row, kFirstRun / 2}, sort_runs, runs, in.raw<const Rank>(), in.size(1));
+  const auto sorted =
+      static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(in.size(1), 64, kFirstRun))));
+  start(on, {rows * runs.per_row, sorted / 2}, sort_runs, runs, in.raw<const Rank>(), in.size(1));
   while (runs.per_row > 1) {
     const int64_t group_size = std::min<int64_t>(runs.per_row, kMergedAtOnce);
     const Runs merged = make_runs(ceil_div(runs.per_row, group_size), runs.length * group_size);

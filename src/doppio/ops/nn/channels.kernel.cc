@@ -1,13 +1,14 @@
 // Operators with a parameter or a statistic for each channel.
-/// Terms of (before, channels, after): a (b - centre), or with `negative` a b where b is not positive.
 #include "doppio/ops/reduce.h"
 #ifndef __CUDACC__
 #include "doppio/ops/elementwise/arithmetic.h"
+#include "doppio/ops/nn/channels.h"
 #endif
 
 namespace doppio::ops {
 namespace channels {
 
+/// Terms of (before, channels, after): a (b - centre), or with `negative` a b where b is not positive.
 struct ChannelTerms {
   using Total = SumOf<float>;
   const float *a, *b, *centres;
@@ -16,6 +17,17 @@ struct ChannelTerms {
   DOPPIO_HD float operator()(int64_t i, Place at) const {
     const float centred = centres != nullptr ? b[i] - centres[planar ? at.outer % channels : at.inner] : b[i];
     return negative && centred > 0 ? 0 : a[i] * centred;
+  }
+};
+
+struct SquaredDeviation {
+  using Total = SumOf<float>;
+  const float *x, *means;
+  int64_t channels;
+  bool planar;
+  DOPPIO_HD float operator()(int64_t i, Place at) const {
+    const float deviation = x[i] - means[planar ? at.outer % channels : at.inner];
+    return deviation * deviation;
   }
 };
 
@@ -271,8 +283,20 @@ struct SpatialBNGradient : BatchNormSlopes {
 using namespace channels;
 
 #ifdef __CUDACC__
-template void compile<ChannelTerms, Leak, Linear, ThroughBatchNorm>();
+template void compile<ChannelTerms, SquaredDeviation, Leak, Linear, ThroughBatchNorm>();
 #else
+void channel_moments(Context& ctx, const View& mean, const View& variance, const Tensor& x) {
+  if (x.count() == 0) return;
+  const int64_t count = x.size(1), terms = x.count() / count;
+  const View last = View(x).move_axis(1, -1);
+  const Dims shape = last.is_contiguous() ? Dims{terms, count, 1} : Dims{x.size(0), count, terms / x.size(0)};
+  const View values =
+      converted(ctx, last.is_contiguous() ? last : View(ctx.in_order(x, Dims::iota(x.rank()))), DType::Float32);
+  Channels(shape).sum(ctx, mean, values, terms);
+  reduce_to(ctx, variance, shape, {1, count, 1},
+            SquaredDeviation{values.raw<float>(), mean.raw<float>(), count, shape[2] > 1}, terms);
+}
+
 void register_channels(Registry& registry) {
   registry.add<PRelu>("PRelu");
   registry.add<PReluGradient>("PReluGradient");

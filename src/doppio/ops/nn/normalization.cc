@@ -2,6 +2,7 @@
 
 #include "doppio/ops/common.h"
 #include "doppio/ops/families.h"
+#include "doppio/ops/nn/channels.h"
 #include "doppio/ops/nn/normalization.kernel.h"
 #include "doppio/ops/nn/pooling.h"
 
@@ -102,17 +103,14 @@ struct SpatialBN {
   void measure(Context& ctx, const Tensor& x, Inputs given, Outputs statistics) const {
     const Tensor& mean = statistics[2];
     const Tensor& variance = statistics[3];
-    const Dims planes{x.size(0), x.size(1), x.shape().from(2).product()};
-    const int64_t count = checked_mul(planes[0] * planes[2], num_batches);
+    const int64_t count = checked_mul(x.size(0) * x.shape().from(2).product(), num_batches);
     if (count == 0) {
       ctx.fill(mean, 0);
       ctx.fill(variance, 0);
     } else if (num_batches > 1) {
       ctx.launch(MomentsFromSums{mean, variance, *given[2], *given[3], count});
     } else {
-      const std::optional<View> view = x.try_reshape(planes);
-      ctx.launch(
-          ChannelMoments{mean, variance, view ? *view : as_shape(ctx.in_order(x, Dims::iota(x.rank())), planes)});
+      channel_moments(ctx, mean, variance, x);
     }
     const float share = count == 0 ? 0 : 1 - momentum;
     const float unbiased = static_cast<float>(count) / static_cast<float>(count - 1);

@@ -1,6 +1,6 @@
 #include "doppio/ops/nn/normalization.kernel.h"
 
-#include "doppio/kernels/primitives.h"
+#include "doppio/ops/reduce.h"
 
 namespace doppio::ops {
 
@@ -10,7 +10,8 @@ namespace {
 
 using NarrowFloats = Types<float, Float16, BFloat16>;
 
-template <class T>
+/// With `Twice`, the exponentials are computed again instead of being stored.
+template <class T, bool Twice>
 struct SoftmaxRow {
   T* y;
   const T* x;
@@ -22,41 +23,14 @@ struct SoftmaxRow {
     T* out = y + row * width;
     const Wide<T> top = team.max(width, [&](int64_t i) { return widen(in[i]); });
     const auto weight = [&](int64_t i) { return kernels::exp(widen(in[i]) - top); };
-    if constexpr (is_half<T>) {
-      const float total = team.sum(width, weight);
-      team.each(width, [&](int64_t i) { out[i] = convert<T>(weight(i) / total); });
+    if constexpr (Twice) {
+      const Wide<T> share = 1 / team.sum(width, weight);
+      team.each(width, [&](int64_t i) { out[i] = convert<T>(weight(i) * share); });
     } else {
-      const T total = team.sum(width, [&](int64_t i) { return out[i] = weight(i); });
-      team.each(width, [&](int64_t i) { out[i] /= total; });
+      team.each(width, [&](int64_t i) { out[i] = weight(i); });
+      const T share = 1 / team.sum(width, [&](int64_t i) { return out[i]; });
+      team.each(width, [&](int64_t i) { out[i] *= share; });
     }
-  }
-};
-
-template <class T>
-struct MomentsOfChannel {
-  float* mean;
-  float* variance;
-  const T* x;
-  int64_t batch, space, batch_stride, channel_stride, space_stride;
-
-  template <class Team, class F>
-  DOPPIO_HD double average(Team team, int64_t channel, const F& term) const {
-    double total = 0;
-    for (int64_t n = 0; n < batch; ++n) {
-      const T* plane = x + n * batch_stride + channel * channel_stride;
-      total += team.sum(space, [&](int64_t i) { return term(double{widen(plane[i * space_stride])}); });
-    }
-    return total / static_cast<double>(batch * space);
-  }
-
-  template <class Team>
-  DOPPIO_HD void operator()(Team team, int64_t channel) const {
-    const double centre = average(team, channel, [](double value) { return value; });
-    const double spread = average(team, channel, [&](double value) { return (value - centre) * (value - centre); });
-    team.once([&] {
-      mean[channel] = static_cast<float>(centre);
-      variance[channel] = static_cast<float>(spread);
-    });
   }
 };
 
@@ -111,21 +85,12 @@ struct DivideByPower {
 template <class B>
 void SoftmaxKernel::operator()(B on) const {
   dispatch(Floats{}, x.dtype(), [&]<class T>() {
-    for_each_row(on, x.size(0), x.size(1), SoftmaxRow<T>{y.raw<T>(), x.raw<T>(), x.size(1)});
+    constexpr bool kTwice = is_half<T> || std::is_same_v<B, Cuda>;
+    for_each_row(on, x.size(0), team_width(on, x.size(0), x.size(1)),
+                 SoftmaxRow<T, kTwice>{y.raw<T>(), x.raw<T>(), x.size(1)});
   });
 }
 template void SoftmaxKernel::operator()(Backend) const;
-
-template <class B>
-void ChannelMoments::operator()(B on) const {
-  const Dims& strides = x.strides();
-  dispatch(NarrowFloats{}, x.dtype(), [&]<class T>() {
-    for_each_row(on, x.size(1), x.size(0) * x.size(2),
-                 MomentsOfChannel<T>{mean.raw<float>(), variance.raw<float>(), x.raw<T>(), x.size(0), x.size(2),
-                                     strides[0], strides[1], strides[2]});
-  });
-}
-template void ChannelMoments::operator()(Backend) const;
 
 template <class B>
 void MomentsFromSums::operator()(B on) const {

@@ -13,17 +13,7 @@ struct SoftmaxKernel {
   void operator()(B on) const;
 };
 
-/// The mean and biased variance of each channel of a (batch, channel, space) view.
-struct ChannelMoments {
-  View mean;
-  View variance;
-  View x;
-
-  template <class B>
-  void operator()(B on) const;
-};
-
-/// The same from each channel's sum, and sum of squares, over `count` values.
+/// The mean and biased variance from each channel's sum, and sum of squares, over `count` values.
 struct MomentsFromSums {
   View mean;
   View variance;

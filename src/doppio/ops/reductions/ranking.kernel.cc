@@ -20,17 +20,46 @@ struct PlaceOfExtreme {
   }
 };
 
-struct RankRow {
+struct RankRun {
+  static constexpr int64_t kLength = 4096;
   Rank* ranks;
   const float* x;
-  int64_t n, inner;
+  int64_t n, inner, runs;
   template <class Team>
-  DOPPIO_HD void operator()(Team team, int64_t row) const {
-    const float* const first = x + row / inner * n * inner + row % inner;
-    Rank* const out = ranks + row * n;
-    const int64_t step = inner;
-    step == 1 ? team.each(n, [&](int64_t k) { out[k] = kernels::rank_of(first[k], k); })
-              : team.each(n, [&](int64_t k) { out[k] = kernels::rank_of(first[k * step], k); });
+  DOPPIO_HD void operator()(Team team, int64_t item) const {
+    const int64_t row = item / runs, start = item % runs * kLength, step = inner;
+    const int64_t length = n - start < kLength ? n - start : kLength;
+    const float* const first = x + (row / inner * n + start) * inner + row % inner;
+    Rank* const out = ranks + row * n + start;
+    step == 1 ? team.each(length, [&](int64_t k) { out[k] = kernels::rank_of(first[k], start + k); })
+              : team.each(length, [&](int64_t k) { out[k] = kernels::rank_of(first[k * step], start + k); });
+  }
+};
+
+/// A row is dealt into `groups`, each of `size` values, and a few may be left over.
+struct Deal {
+  const float* x;
+  int64_t n, size, groups;
+  DOPPIO_HD Rank rank(int64_t row, int64_t index) const { return kernels::rank_of(x[row * n + index], index); }
+};
+
+struct BestOfGroup : Deal {
+  using Total = MaxOf<Rank>;
+  DOPPIO_HD Rank operator()(int64_t, Place at) const { return rank(at.outer, at.k * groups + at.inner); }
+};
+
+/// Ranks each of a row's `k` best groups, and then the values that were left over.
+struct RankGroup : Deal {
+  Rank* ranks;
+  const Rank* leaders;
+  int64_t k;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t item) const {
+    const int64_t row = item / (k + 1), place = item % (k + 1), rest = n - size * groups;
+    const int64_t first = place < k ? kernels::index_of(leaders[row * k + place]) % groups : n - rest;
+    const int64_t step = place < k ? groups : 1;
+    Rank* const out = ranks + row * (k * size + rest) + place * size;
+    team.each(place < k ? size : rest, [&](int64_t i) { out[i] = rank(row, first + i * step); });
   }
 };
 
@@ -124,6 +153,7 @@ struct TopK {
   static constexpr auto doc =
       "The k largest values along an axis, in descending order with NaN last, their indices, and their indices in the "
       "flattened input. Where the axis is shorter, the rest are 0 and -1.";
+  static constexpr int64_t kSparse = 64;
   int64_t k = 1;
   int64_t axis = -1;
 
@@ -139,13 +169,32 @@ struct TopK {
     const Dims shape = x.shape().with(x.axis(axis), k);
     return {{{x.dtype(), shape}, {DType::Int64, shape}, {DType::Int64, {checked_count(shape)}}}};
   }
+  static View rank_all(Context& ctx, const Tensor& x, const Dims& shape) {
+    const int64_t rows = shape[0] * shape[2], runs = ceil_div(shape[1], RankRun::kLength);
+    const View ranks = ctx.scratch({rows, shape[1]}, DType::Int64);
+    each_row(ctx, rows * runs, std::min(shape[1], RankRun::kLength),
+             RankRun{ranks.raw<Rank>(), x.raw<float>(), shape[1], shape[2], runs});
+    return ranks;
+  }
+  /// The k best values lie in the groups with the k best leaders, so one pass rules out nearly all.
+  View rank_best_groups(Context& ctx, const Tensor& x, const Dims& shape) const {
+    const int64_t rows = shape[0], n = shape[1];
+    const auto size = static_cast<int64_t>(std::sqrt(n / k));
+    const Deal deal{x.raw<float>(), n, size, n / size};
+    const View leaders = ctx.scratch({rows, deal.groups}, DType::Int64);
+    const View chosen = ctx.scratch({rows, k}, DType::Int64);
+    const View ranks = ctx.scratch({rows, k * size + n % size}, DType::Int64);
+    reduce(ctx, leaders, {rows, size, deal.groups}, BestOfGroup{deal});
+    keep_largest(ctx, chosen, leaders);
+    each_row(ctx, rows * (k + 1), size, RankGroup{deal, ranks.raw<Rank>(), chosen.raw<Rank>(), k});
+    return ranks;
+  }
   void run(Context& ctx, const Tensor& x, Tensor& values, Tensor& indices, Tensor* flat) const {
     const Dims shape = around_axis(x, x.axis(axis));
-    const int64_t rows = shape[0] * shape[2];
-    const View ranks = ctx.scratch({rows, shape[1]}, DType::Int64);
-    const View best = ctx.scratch({rows, std::min(k, shape[1])}, DType::Int64);
-    each_row(ctx, rows, shape[1], RankRow{ranks.raw<Rank>(), x.raw<float>(), shape[1], shape[2]});
-    keep_largest(ctx, best, ranks);
+    if (values.count() == 0) return;
+    const View best = ctx.scratch({shape[0] * shape[2], std::min(k, shape[1])}, DType::Int64);
+    keep_largest(ctx, best,
+                 shape[2] == 1 && k <= shape[1] / kSparse ? rank_best_groups(ctx, x, shape) : rank_all(ctx, x, shape));
     each(ctx, values.count(),
          WriteBest{values.raw<float>(), indices.raw<int64_t>(), data_or_null<int64_t>(flat), best.raw<Rank>(),
                    x.raw<float>(), shape[1], k, best.size(1), shape[2]},
@@ -212,12 +261,12 @@ struct Unique {
 using namespace ranking;
 
 #ifdef __CUDACC__
-template void
-compile<Over<PlaceOfExtreme, WideNumbers>, RankRow, WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
+template void compile<Over<PlaceOfExtreme, WideNumbers>, RankRun, BestOfGroup, Elements<MaxOf<Rank>>, RankGroup,
+                      WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
 #else
 void register_ranking(Registry& registry) {
-  registry.add<ArgExtreme<true> >("ArgMax");
-  registry.add<ArgExtreme<false> >("ArgMin");
+  registry.add<ArgExtreme<true>>("ArgMax");
+  registry.add<ArgExtreme<false>>("ArgMin");
   registry.add<TopK>("TopK");
   registry.add<TopKGradient>("TopKGradient");
   registry.add<Unique>("Unique");

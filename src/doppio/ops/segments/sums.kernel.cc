@@ -80,6 +80,9 @@ struct ReduceSegment {
     const auto row = [&](int64_t k) {
       const T* const values = table.data + (sparse ? table.indices[begin + k] : begin + k) * pitch;
       if (sparse) prefetch(table, begin + k);
+#ifndef __CUDACC__
+      asm volatile("");  // or g++ merges the loops of two rows into one scalar loop
+#endif
       const Value weight = weights != nullptr ? weights[begin + k] : 1;
       if constexpr (std::is_same_v<T, uint8_t>) {
         return [values, line = Quantization::of(values + width).times(weight)](int64_t j) {
