@@ -127,7 +127,10 @@ def against_caffe2(case: Case, caffe2: Caffe2) -> dict[str, float]:
     for name, x in blobs.items():
         workspace.FeedBlob(name, x)
     workspace.CreateNet(net)
-    works = {"doppio": partial(workspace.RunNet, "peer", runs), "Caffe2": caffe2.net(b"", net, blobs, runs)}
+    works: dict[str, Work] = {
+        "doppio": partial(workspace.RunNet, "peer", runs),
+        "Caffe2": caffe2.net(b"", net, blobs, runs),
+    }
     return {name: seconds / runs for name, seconds in race(works, 0.1, rest=0.02).items()}
 
 

@@ -127,8 +127,9 @@ def compare(source: Path, width: int, height: int, count: int) -> None:
         jobs = list(zip(paths, starts, strict=True))
         peers = {name: partial(pool.starmap, partial(load, name, scaled_width), jobs, 1) for name in PEERS}
         samples: dict[str, list[float]] = {name: [] for name in ["doppio", *PEERS]}
+        works: dict[str, Callable[[], object]] = {"doppio": ours, **peers}
         for _ in range(4):
-            for name, work in {"doppio": ours, **peers}.items():
+            for name, work in works.items():
                 for path in paths:
                     Path(path).touch()  # so that nothing learned about a file helps the next time
                 samples[name].append(timeit.timeit(work, number=1))

@@ -38,10 +38,10 @@ def test_values_overwritten_in_place_are_kept(device):
 
 
 def test_stop_gradient_hides_what_has_none(device):
-    operators = [op("Softmax", "w", "p"), op("StopGradient", "p", "p"), op("Mul", "x p", "y")]
+    operators = [op("Floor", "w", "p"), op("StopGradient", "p", "p"), op("Mul", "x p", "y")]
     assert "w" not in backward(operators, "y", device, x=X, w=W)
-    assert_close(workspace.FetchBlob("x_grad"), ref.softmax(W, 1))
-    with pytest.raises(dp.Error, match=r'operator 0 \(Softmax -> "p"\): it has no gradient'):
+    assert_close(workspace.FetchBlob("x_grad"), np.floor(W))
+    with pytest.raises(dp.Error, match=r'operator 0 \(Floor -> "p"\): it has no gradient'):
         with_gradients(net(operators[0], operators[2]), "y")
 
 

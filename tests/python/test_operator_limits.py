@@ -17,6 +17,8 @@ def ints(*values):
 @pytest.mark.parametrize(
     ("name", "inputs", "attributes", "message"),
     [
+        ("SoftmaxWithLoss", [ROWS[:, :0], ROWS[:, :0]], {"label_prob": 1}, "no classes"),
+        ("MaxPool", [floats(1, 2, 0, 3)], {"kernel": 2, "pad": 1}, "no pixels"),
         ("LengthsSum", [ROWS, ints(1, 2)], {}, "add up to 3, but there are 4"),
         ("LengthsMax", [ROWS, ints(5, -1)], {}, "length (5|-1) is out of range"),
         ("LengthsMean", [ROWS, ints(2**63 - 1, 2**63 - 1, 6)], {}, "out of range"),

@@ -63,16 +63,16 @@ def test_bad_plugins(path, message):
 
 def test_the_signature_is_the_schema():
     @dp.operator(outputs=2, host_outputs=[1])
-    def Scale(x, offset=0, *, factor, unit="m"):
+    def Stretch(x, offset=0, *, factor, unit="m"):
         return x * factor + offset, np.array([unit])
 
-    y, unit = dp.ops.Scale(dp.to(np.float32([1, 2]), "cuda"), factor=3)
+    y, unit = dp.ops.Stretch(dp.to(np.float32([1, 2]), "cuda"), factor=3)
     assert (y.device, y.tolist(), unit.tolist()) == ("cuda:0", [3, 6], [b"m"])
-    assert dp.ops.Scale([1], [5], factor=2, unit="kg")[0].tolist() == [7]
+    assert dp.ops.Stretch([1], [5], factor=2, unit="kg")[0].tolist() == [7]
     with pytest.raises(dp.Error, match='attribute "factor" is required'):
-        dp.ops.Scale([1])
+        dp.ops.Stretch([1])
     with pytest.raises(dp.Error, match="already registered"):
-        dp.operator(name="Relu")(Scale)
+        dp.operator(name="Relu")(Stretch)
 
 
 def test_outputs_go_to_the_gpu_unless_declared_host_only(tmp_path):

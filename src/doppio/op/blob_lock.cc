@@ -1,11 +1,21 @@
 #include "doppio/op/blob_lock.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include "doppio/base/check.h"
 #include "doppio/base/finally.h"
 
 namespace doppio {
+namespace {
+
+/// getpid is a system call, which takes longer than a small operator.
+pid_t& this_process() {
+  static pid_t process = (pthread_atfork(nullptr, nullptr, [] { this_process() = getpid(); }), getpid());
+  return process;
+}
+
+}  // namespace
 
 void BlobLock::take() {
   if (mutex_.try_lock()) return;
@@ -15,7 +25,7 @@ void BlobLock::take() {
 }
 
 void BlobLock::lock() {
-  const pid_t process = getpid();
+  const pid_t process = this_process();
   require(users_ == 0 || process_ == process,
           "this process was forked while another thread was using the workspace; call ResetWorkspace");
   process_ = process;

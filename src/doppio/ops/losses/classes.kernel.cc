@@ -162,6 +162,7 @@ struct SoftmaxLoss {
     return Spatial ? Dims{x.size(0) * x.size(2) * x.size(3), x.size(1)} : matrix_shape(x, x.axis(axis));
   }
   Truth truth_of(Context& ctx, const Dims& rows, const Tensor& labels, const Tensor* weights) const {
+    require(rows[1] > 0 || rows[0] == 0, "there are no classes");
     require_count(labels, has_targets ? rows.product() : rows[0], "the labels");
     if (weights != nullptr) require_count(*weights, rows[0], "the weights");
     return {

@@ -8,14 +8,17 @@
 namespace doppio::ops {
 namespace channels {
 
+/// The channel is among the outer axes of a reduction over planes, and is the inner axis of one over pixels.
+DOPPIO_HD inline int64_t channel_at(Place at, int64_t channels) { return at.outer % channels + at.inner; }
+
 /// Terms of (before, channels, after): a (b - centre), or with `negative` a b where b is not positive.
 struct ChannelTerms {
   using Total = SumOf<float>;
   const float *a, *b, *centres;
   int64_t channels;
-  bool planar, negative;
+  bool negative;
   DOPPIO_HD float operator()(int64_t i, Place at) const {
-    const float centred = centres != nullptr ? b[i] - centres[planar ? at.outer % channels : at.inner] : b[i];
+    const float centred = centres != nullptr ? b[i] - centres[channel_at(at, channels)] : b[i];
     return negative && centred > 0 ? 0 : a[i] * centred;
   }
 };
@@ -24,9 +27,8 @@ struct SquaredDeviation {
   using Total = SumOf<float>;
   const float *x, *means;
   int64_t channels;
-  bool planar;
   DOPPIO_HD float operator()(int64_t i, Place at) const {
-    const float deviation = x[i] - means[planar ? at.outer % channels : at.inner];
+    const float deviation = x[i] - means[channel_at(at, channels)];
     return deviation * deviation;
   }
 };
@@ -76,10 +78,8 @@ class Channels {
   }
   void sum_products(Context& ctx, const View& y, const View& a, const View& b, const View* centres = nullptr,
                     int64_t divisor = 1, bool negative = false) const {
-    reduce_to(
-        ctx, y, shape_, {1, shape_[1], 1},
-        ChannelTerms{a.raw<float>(), b.raw<float>(), data_or_null<float>(centres), shape_[1], shape_[2] > 1, negative},
-        divisor);
+    reduce_to(ctx, y, shape_, {1, shape_[1], 1},
+              ChannelTerms{a.raw<float>(), b.raw<float>(), data_or_null<float>(centres), shape_[1], negative}, divisor);
   }
 
  private:
@@ -293,8 +293,8 @@ void channel_moments(Context& ctx, const View& mean, const View& variance, const
   const View values =
       converted(ctx, last.is_contiguous() ? last : View(ctx.in_order(x, Dims::iota(x.rank()))), DType::Float32);
   Channels(shape).sum(ctx, mean, values, terms);
-  reduce_to(ctx, variance, shape, {1, count, 1},
-            SquaredDeviation{values.raw<float>(), mean.raw<float>(), count, shape[2] > 1}, terms);
+  reduce_to(ctx, variance, shape, {1, count, 1}, SquaredDeviation{values.raw<float>(), mean.raw<float>(), count},
+            terms);
 }
 
 void register_channels(Registry& registry) {

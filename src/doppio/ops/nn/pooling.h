@@ -30,6 +30,7 @@ struct Pool {
     const Dims image = spatial_shape(x);
     const auto [sliding, output] = window.place(image, image);
     require(sliding.dilation == Dims::filled(image.size(), 1), "pooling takes no dilation");
+    require(image.product() > 0 || x.size(0) * x.size(1) * output.product() == 0, "the image has no pixels");
     const bool relaid = !order.channels_last() && !x.is_contiguous() && x.strides()[1] == 1;
     return {x.dtype(), order.shape(x.size(0), x.size(1), output), relaid ? dnn::channels_last(x.rank()) : Dims()};
   }

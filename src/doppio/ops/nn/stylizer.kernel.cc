@@ -16,9 +16,9 @@ struct Unpack {
   const float *means, *noise;
   int64_t pixels, period;
   DOPPIO_HD void operator()(int64_t i) const {
-    const int64_t colour = i / pixels % kColours;
-    y[i] = static_cast<float>(x[(i / pixels / kColours * pixels + i % pixels) * kPacked + colour]) - means[colour] +
-           noise[(i % pixels * kColours + colour) % period];
+    const int64_t image = i / pixels / kColours, colour = i / pixels % kColours, pixel = i % pixels;
+    y[i] = static_cast<float>(x[(image * pixels + pixel) * kPacked + colour]) - means[colour] +
+           noise[(pixel * kColours + colour) % period];
   }
 };
 
