@@ -55,6 +55,7 @@ Pictures::Pictures(const AVStream& stream) {
 }
 
 const AVFrame& Pictures::as_planes(const AVFrame& frame) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): frames belong to the decoder
   if (has_plain_samples(format_of(frame))) return frame;
   converter_.reset(sws_getCachedContext(converter_.release(), frame.width, frame.height,
                                         static_cast<AVPixelFormat>(frame.format), frame.width, frame.height,
