@@ -34,7 +34,7 @@ void require_inputs(const NetDef& net, const Workspace& workspace) {
 
 Net::Net(NetDef definition, Workspace& workspace, std::optional<Target> target)
     : Net(with_implied_blobs(std::move(definition), workspace), workspace,
-          Step::Placement{.target = target.value_or(Target()),
+          Step::Placement{.target = target.value_or(Target{.precision = workspace.precision()}),
                           .binding = target.has_value(),
                           .surroundings = workspace.surroundings()}) {}
 

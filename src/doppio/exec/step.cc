@@ -28,6 +28,7 @@ Step::Step(const OperatorDef& definition, const Placement& placement)
       target_(op_->schema().is_host_only() ? Target() : placement.target),
       context_(placement.random_seed, placement.position, placement.surroundings) {
   require_device(placement.target.device);
+  if (target_.device.is_gpu()) require_precision(target_.precision, target_.device);
   const Schema& schema = op_->schema();
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     if (schema.input_port(i).locks) mutex_input_ = i;

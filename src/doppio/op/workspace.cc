@@ -34,6 +34,17 @@ void Workspace::link(std::string_view name, std::shared_ptr<Blob> blob) {
   blobs_[std::string(name)] = std::move(blob);
 }
 
+bool Workspace::erase(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  return blobs_.erase(std::string(name)) > 0;
+}
+
+void Workspace::set_precision(Precision precision) {
+  require(layer_dtype(precision) == DType::Float32, "a workspace computes in fp32 or tf32, not in {}",
+          to_string(precision));
+  precision_ = precision;
+}
+
 std::vector<std::string> Workspace::names() const {
   std::set<std::string> names;
   for (const Workspace* level = this; level != nullptr; level = level->parent_) {

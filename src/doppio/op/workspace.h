@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,8 @@ class Workspace {
   Workspace();
   explicit Workspace(const Files& files);
   /// A nested workspace, which reads and writes the parent's blobs and keeps new ones to itself.
-  explicit Workspace(const Workspace* parent) : parent_(parent), surroundings_(parent->surroundings_) {}
+  explicit Workspace(const Workspace* parent)
+      : parent_(parent), surroundings_(parent->surroundings_), precision_(parent->precision()) {}
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
@@ -32,6 +34,8 @@ class Workspace {
   Blob& create_local(std::string_view name);
   /// Makes a name stand for a blob of another workspace.
   void link(std::string_view name, std::shared_ptr<Blob> blob);
+  /// Drops the name, and returns whether it was its own. Nets that were built on the blob keep it.
+  bool erase(std::string_view name);
   /// Its own and its parents', sorted.
   std::vector<std::string> names() const;
 
@@ -41,10 +45,14 @@ class Workspace {
   Tensor tensor(std::string_view name) const;
 
   const Surroundings& surroundings() const { return surroundings_; }
+  /// For the GPU operators of nets that are built afterwards: FP32 or TF32, since blobs keep their dtypes.
+  void set_precision(Precision precision);
+  Precision precision() const { return precision_; }
 
  private:
   const Workspace* parent_ = nullptr;
   Surroundings surroundings_;
+  std::atomic<Precision> precision_ = Precision::FP32;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Blob>, std::less<>> blobs_;
 };

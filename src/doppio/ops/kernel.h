@@ -15,8 +15,8 @@
 #include "doppio/kernels/index_list.h"
 #include "doppio/kernels/primitives.h"
 #ifndef __CUDACC__
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #endif
 
 namespace doppio::ops {

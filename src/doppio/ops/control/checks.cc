@@ -4,9 +4,9 @@
 #include <numeric>
 #include "doppio/base/files.h"
 #include "doppio/base/integers.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/control/finite.kernel.h"
 #include "doppio/ops/elementwise/arithmetic.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/reduce.h"
 #include "doppio/ops/reductions/extremes.h"
 #include "doppio/tensor/describe.h"

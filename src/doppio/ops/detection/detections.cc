@@ -1,6 +1,6 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/counted.h"
 #include "doppio/ops/detection/detections.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

@@ -1,5 +1,5 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/keypoints.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

@@ -1,6 +1,6 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/counted.h"
 #include "doppio/ops/detection/proposals.kernel.h"
-#include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

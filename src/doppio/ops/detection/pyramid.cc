@@ -1,8 +1,8 @@
 // The regions of a feature pyramid.
 #include "doppio/kernels/copy_runs.kernel.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/counted.h"
 #include "doppio/ops/detection/pyramid.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

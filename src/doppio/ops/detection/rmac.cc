@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include <ranges>
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

@@ -1,7 +1,7 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/counted.h"
 #include "doppio/ops/detection/region_pooling.h"
 #include "doppio/ops/detection/roi_align.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

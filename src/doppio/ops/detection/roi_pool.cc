@@ -1,6 +1,6 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/detection/region_pooling.h"
 #include "doppio/ops/detection/roi_pool.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

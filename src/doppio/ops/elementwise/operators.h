@@ -5,11 +5,8 @@
 
 namespace doppio::ops {
 
-inline View shaped_as(Context& ctx, const View& like, const View& x) {
-  if (x.shape() == like.shape()) return x;
-  const View dense = ctx.scratch(x.shape(), x.dtype());
-  ctx.copy(dense, x);
-  return as_shape(dense, like.shape());
+inline View shaped_as(Context& ctx, const View& like, const Tensor& x) {
+  return x.shape() == like.shape() ? x : as_shape(ctx.in_order(x, Dims::iota(x.rank())), like.shape());
 }
 
 template <class F>

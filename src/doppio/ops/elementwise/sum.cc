@@ -1,7 +1,7 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
 #include "doppio/ops/elementwise/arithmetic.h"
 #include "doppio/ops/elementwise/sum.kernel.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

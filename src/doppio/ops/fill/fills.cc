@@ -2,8 +2,8 @@
 
 #include <numeric>
 #include "doppio/base/integers.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/fill/filling.h"
 #include "doppio/ops/fill/random.kernel.h"
 #include "doppio/tensor/copy.h"

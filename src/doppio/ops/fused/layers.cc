@@ -1,6 +1,6 @@
 // The operators that a model's convolutions and fully connected layers become.
 #include "doppio/dnn/channels.kernel.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/nn/convolution.h"
 
 namespace doppio::ops {

@@ -4,7 +4,7 @@
 
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/db/reader.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/input/location.h"
 
 namespace doppio::ops {

@@ -1,5 +1,5 @@
 #include "doppio/formats/tensor_proto.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/input/location.h"
 #include "doppio/ops/input/prefetching.h"
 

@@ -1,5 +1,5 @@
 #include "doppio/input/queue.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

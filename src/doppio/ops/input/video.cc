@@ -1,6 +1,6 @@
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/input/colours.kernel.h"
 #include "doppio/ops/input/prefetching.h"
 #include "doppio/ops/input/video_attributes.h"

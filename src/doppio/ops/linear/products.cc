@@ -1,5 +1,5 @@
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/reduce.h"
 
 namespace doppio::ops {

@@ -1,6 +1,6 @@
 #include "doppio/dnn/channels.kernel.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

@@ -1,7 +1,7 @@
 #include "doppio/ops/nn/convolution.h"
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/elementwise/arithmetic.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 

@@ -1,7 +1,7 @@
 #include <array>
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/nn/dropout.kernel.h"
 
 namespace doppio::ops {

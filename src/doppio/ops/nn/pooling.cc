@@ -1,5 +1,5 @@
 #include "doppio/ops/nn/pooling.h"
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/nn/window.h"
 
 namespace doppio::ops {

@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/nn/resize.h"
 #include "doppio/ops/nn/resize.kernel.h"
 

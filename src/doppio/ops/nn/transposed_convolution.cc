@@ -1,4 +1,4 @@
-#include "doppio/ops/families.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/nn/convolution.h"
 #include "doppio/ops/nn/resize.kernel.h"
 #include "doppio/ops/nn/window.h"

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "doppio/kernels/reduce.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/sequence/padding.kernel.h"
 
 namespace doppio::ops {

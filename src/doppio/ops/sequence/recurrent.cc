@@ -2,8 +2,8 @@
 #include <set>
 #include "doppio/base/interrupt.h"
 #include "doppio/base/ranges.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

@@ -1,6 +1,6 @@
 // Operators that are a view and one copy.
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Operators whose output has the values of their input.
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
 #include "doppio/ops/elementwise/arithmetic.h"
-#include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

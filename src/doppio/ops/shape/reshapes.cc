@@ -1,8 +1,8 @@
 // Operators that change only a shape, or read one.
 #include <array>
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

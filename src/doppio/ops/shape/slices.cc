@@ -1,6 +1,6 @@
 #include "doppio/base/integers.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/shape/embed.kernel.h"
 
 namespace doppio::ops {

@@ -1,6 +1,6 @@
 // Operators that move or cut the pixels of NCHW images.
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/nn/sides.h"
 
 namespace doppio::ops {

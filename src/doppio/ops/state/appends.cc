@@ -2,8 +2,8 @@
 #include <array>
 
 #include "doppio/base/integers.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/tensor/copy.h"
 
 namespace doppio::ops {

@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_set>
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 #include "doppio/ops/index/scatter.kernel.h"
 #include "doppio/ops/state/objects.h"
 

@@ -1,6 +1,6 @@
 #include "doppio/op/counter.h"
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {

@@ -2,8 +2,8 @@
 #include <numbers>
 #include <set>
 
+#include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
-#include "doppio/ops/families.h"
 
 namespace doppio::ops {
 namespace {
