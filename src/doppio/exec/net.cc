@@ -64,7 +64,7 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const S
   }
 }
 
-void Net::run() {
+void Net::run(Profile* profile) {
   constexpr std::chrono::milliseconds kPatience(50);
   std::unique_lock turn(turn_, std::defer_lock);
   const std::scoped_lock lock(*lock_);
@@ -76,7 +76,7 @@ void Net::run() {
   }
   runner_ = std::this_thread::get_id();
   const Finally done([&] { runner_ = std::thread::id(); });
-  executor_.run();
+  executor_.run(profile);
 }
 
 }  // namespace doppio

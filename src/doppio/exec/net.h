@@ -17,8 +17,8 @@ class Net {
   /// The body of an operator.
   Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const Step::Placement& around);
 
-  /// Threads take turns at one net.
-  void run();
+  /// Threads take turns at one net. With a profile, each step runs alone and is timed.
+  void run(Profile* profile = nullptr);
   /// For a caller that has the workspace's lock.
   void run_as_body() { executor_.run(); }
   /// Whether some operator runs on the host although it was placed on a GPU.

@@ -6,7 +6,7 @@
 namespace doppio::ops {
 
 inline View shaped_as(Context& ctx, const View& like, const Tensor& x) {
-  return x.shape() == like.shape() ? x : as_shape(ctx.in_order(x, Dims::iota(x.rank())), like.shape());
+  return x.shape() == like.shape() ? View(x) : as_shape(ctx.in_order(x, Dims::iota(x.rank())), like.shape());
 }
 
 template <class F>
