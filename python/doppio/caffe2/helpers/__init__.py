@@ -1,0 +1,1 @@
+"""The layers that `brew` offers, without its scopes."""

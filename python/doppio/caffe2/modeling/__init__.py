@@ -1,0 +1,1 @@
+"""How a model describes, fills and shares its parameters."""
