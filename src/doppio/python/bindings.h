@@ -24,6 +24,11 @@ void bind_operators(nb::module_& module);
 void bind_python_operators(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_workspace(nb::module_& module);
+void bind_nets(nb::module_& module);
+void bind_databases(nb::module_& module);
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 template <class Work>
 auto without_gil(const Work& work) {

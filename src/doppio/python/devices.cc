@@ -104,6 +104,10 @@ void bind_devices(nb::module_& module) {
   module.def("has_gpu", has_gpu);
   module.def("simulated_waits", sim::waits);
   module.def("device_name", [](nb::handle device) { return to_string(device_from(device)); });
+  module.def("device_info", [](nb::handle device) {
+    const DeviceInfo info = device_info(device_from(device));
+    return nb::make_tuple(info.name, info.memory_bytes, info.processors, info.compute_capability);
+  });
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets the CPU threads that one call may use.");
   module.def("memory_stats", stats_as_dict, "Bytes by pool: cpu, pinned, staging, and cuda:N for each GPU in use.");

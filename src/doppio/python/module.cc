@@ -56,4 +56,6 @@ NB_MODULE(_core, module) {
   bind_python_operators(module);
   bind_model(module);
   bind_workspace(module);
+  bind_nets(module);
+  bind_databases(module);
 }

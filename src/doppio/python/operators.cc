@@ -1,8 +1,6 @@
 #include <nanobind/stl/unique_ptr.h>
 #include "doppio/exec/call.h"
-#include "doppio/formats/caffe2.h"
 #include "doppio/formats/db/reader.h"
-#include "doppio/graph/gradients.h"
 #include "doppio/op/reference.h"
 #include "doppio/ops/plugin.h"
 #include "doppio/python/arguments.h"
@@ -152,20 +150,6 @@ class OperatorFunction {
   Settings last_settings_;
 };
 
-nb::tuple with_gradients(const nb::bytes& serialized, const nb::dict& seeds) {
-  NetDef net = formats::parse_net(string_from(serialized));
-  std::map<std::string, std::string> names;
-  for (const auto [result, gradient] : seeds)
-    names[string_from(result)] = gradient.is_none() ? "" : string_from(gradient);
-  nb::dict gradients;
-  for (const auto& [name, blobs] : add_gradients(net, names)) {
-    gradients[nb::cast(name)] =
-        blobs.indices.empty() ? nb::cast(blobs.values) : nb::make_tuple(blobs.indices, blobs.values);
-  }
-  const std::string bytes = formats::serialize(net);
-  return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), gradients);
-}
-
 /// A reader that goes once through records of these videos.
 Blob video_reader(const std::vector<nb::bytes>& paths, const std::vector<std::vector<int32_t>>& labels,
                   const std::vector<int64_t>& ids) {
@@ -193,9 +177,9 @@ void bind_operators(nb::module_& module) {
            "The (dtype, shape) of each output, without running. Where the data decides, a bound.")
       .def("__repr__", [](const OperatorFunction& self) { return text("<doppio operator {}>", self.type()); });
   module.def("operator_names", [] { return operators().names(); });
+  module.def("has_operator", [](std::string_view name) { return operators().has(name); });
   module.def("operator_reference", [](std::string_view name) { return reference_of(operators(), name); });
   module.def("video_reader", video_reader);
-  module.def("with_gradients", with_gradients);
   module.def("load_library", load_library, "path"_a, nb::call_guard<GilReleased>(),
              "Adds the operators of a C++ plug-in.");
 }

@@ -15,7 +15,9 @@ struct Signature {
   size_t required_inputs;
   bool variadic;
   std::vector<std::pair<std::string, bool>> attributes;  // with whether each is required
-  size_t outputs;
+  /// Without it there are as many as the definition names, and the function gets the keyword `blobs`: the names of
+  /// the inputs and of the outputs.
+  std::optional<size_t> outputs;
   std::vector<size_t> host_outputs;
   bool in_place;
   std::string gradient;
@@ -26,13 +28,16 @@ struct Signature {
 class PythonOperator final : public Operator {
  public:
   PythonOperator(const OperatorDef* definition, std::shared_ptr<const Signature> signature)
-      : Operator(definition), signature_(std::move(signature)), values_(signature_->attributes.size()) {
+      : Operator(definition),
+        definition_(definition),
+        signature_(std::move(signature)),
+        values_(signature_->attributes.size()) {
     Schema& s = schema_to_fill().not_inferable().effect();
     for (size_t i = 0; i < signature_->inputs.size(); ++i) {
       s.input(signature_->inputs[i]).optional(i >= signature_->required_inputs).strided().of(AllTypes{});
     }
     if (signature_->variadic) s.repeated();
-    for (size_t i = 0; i < signature_->outputs; ++i) {
+    for (size_t i = 0; i < signature_->outputs.value_or(s.output_count()); ++i) {
       s.output("result").view().of(AllTypes{});
       if (std::ranges::count(signature_->host_outputs, i) > 0) s.on_host();
       if (i == 0 && signature_->in_place) s.in_place();
@@ -58,6 +63,7 @@ class PythonOperator final : public Operator {
       for (size_t i = 0; i < values_.size(); ++i) {
         if (values_[i] != nullptr) keywords[signature_->attributes[i].first.c_str()] = to_python(*values_[i]);
       }
+      if (!signature_->outputs) keywords["blobs"] = nb::make_tuple(definition_->inputs, definition_->outputs);
       const nb::object results =
           signature_->function(arrays, keywords, std::vector(std::begin(seed.word), std::end(seed.word)));
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -85,13 +91,15 @@ class PythonOperator final : public Operator {
   }
 
  private:
+  const OperatorDef* definition_;
   std::shared_ptr<const Signature> signature_;
   std::vector<const Argument*> values_;
 };
 
 void register_operator(std::string name, std::string doc, nb::object function, std::vector<std::string> inputs,
                        size_t required_inputs, bool variadic, std::vector<std::pair<std::string, bool>> attributes,
-                       size_t outputs, std::vector<size_t> host_outputs, bool in_place, std::string gradient) {
+                       std::optional<size_t> outputs, std::vector<size_t> host_outputs, bool in_place,
+                       std::string gradient) {
   const auto signature = std::make_shared<const Signature>(
       Signature{std::move(inputs), required_inputs, variadic, std::move(attributes), outputs, std::move(host_outputs),
                 in_place, std::move(gradient), function.release()});
@@ -105,7 +113,7 @@ void register_operator(std::string name, std::string doc, nb::object function, s
 
 void bind_python_operators(nb::module_& module) {
   module.def("register_operator", register_operator, "name"_a, "doc"_a, "function"_a, "inputs"_a, "required_inputs"_a,
-             "variadic"_a, "attributes"_a, "outputs"_a, "host_outputs"_a, "in_place"_a, "gradient"_a);
+             "variadic"_a, "attributes"_a, "outputs"_a.none(), "host_outputs"_a, "in_place"_a, "gradient"_a);
 }
 
 }  // namespace doppio::python

@@ -1,12 +1,14 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <ranges>
 
 #include "doppio/base/files.h"
 #include "doppio/base/interrupt.h"
 #include "doppio/exec/net.h"
 #include "doppio/exec/run_plan.h"
 #include "doppio/formats/caffe2.h"
+#include "doppio/formats/messages.h"
 #include "doppio/op/blob_lock.h"
 #include "doppio/python/arrays.h"
 #include "doppio/python/buffers.h"
@@ -15,12 +17,11 @@
 namespace doppio::python {
 namespace {
 
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 /// A workspace with its named nets.
 class SharedWorkspace {
  public:
   explicit SharedWorkspace(const std::filesystem::path& root) : blobs_(Files::anywhere(root)) {}
+  explicit SharedWorkspace(const SharedWorkspace* parent) : blobs_(&parent->blobs_) {}
 
   void feed(const std::string& name, nb::handle value, const nb::bytes& device_option) {
     if (nb::isinstance<nb::bytes>(value) || nb::isinstance<nb::str>(value)) {
@@ -36,15 +37,36 @@ class SharedWorkspace {
   }
 
   nb::object fetch(const std::string& name) {
-    const Blob found = locked([&] {
-      const std::shared_ptr<Blob> blob = blobs_.find(name);
-      require(blob != nullptr, "the workspace has no blob \"{}\"", name);
-      return *blob;
-    });
-    if (found.holds<std::string>()) return nb::bytes(found.get<std::string>().data(), found.get<std::string>().size());
+    const Blob found = contents(name);
+    if (found.holds<std::string>()) return to_bytes(found.get<std::string>());
     require(found.holds_tensor(), "\"{}\": the blob holds {}, not a tensor", name, found);
     return to_numpy(without_gil([&] { return found.stored_tensor().clone_to(Device::cpu()); }));
   }
+
+  /// Shares the blob's tensor, if it holds one.
+  std::optional<Tensor> tensor(const std::string& name) {
+    const Blob found = contents(name);
+    return found.holds_tensor() ? std::optional(found.stored_tensor()) : std::nullopt;
+  }
+
+  nb::bytes serialize(const std::string& name, const std::string& saved_name) {
+    const Blob found = contents(name);
+    return to_bytes(without_gil([&] { return formats::serialize_blob(saved_name, found); }));
+  }
+  void deserialize(const std::string& name, const nb::bytes& bytes) {
+    locked([&, view = view_of(bytes)] {
+      Blob parsed = formats::parse_blob(view, *blobs_.surroundings().files);
+      blobs_.create(name) = std::move(parsed);
+    });
+  }
+
+  void clear(const std::string& name) {
+    locked([&] { existing(name)->clear(); });
+  }
+  bool erase(const std::string& name) {
+    return locked([&] { return blobs_.erase(name); });
+  }
+  void set_precision(std::string_view name) { blobs_.set_precision(parse_precision(name)); }
 
   std::vector<std::string> names() {
     return locked([&] { return blobs_.names(); });
@@ -67,32 +89,64 @@ class SharedWorkspace {
     without_gil([&, bytes = view_of(plan)] { doppio::run_plan(formats::parse_plan(bytes), blobs_); });
   }
 
-  void create_net(const nb::bytes& net, bool overwrite) {
-    locked([&, bytes = view_of(net)] {
+  /// Returns its name.
+  std::string create_net(const nb::bytes& net, bool overwrite) {
+    return locked([&, bytes = view_of(net)] {
       NetDef definition = formats::parse_net(bytes);
-      const std::string name = definition.name;
+      std::string name = definition.name;
       require(!name.empty(), "a net needs a name to be created; RunNetOnce takes one without");
       require(overwrite || !nets_.contains(name), "net \"{}\" already exists; pass overwrite=True to replace it", name);
-      auto created = std::make_unique<Net>(std::move(definition), blobs_);
-      nets_[name] = std::move(created);
+      auto built = std::make_unique<Net>(std::move(definition), blobs_);
+      nets_[name] = std::move(built);
+      return name;
+    });
+  }
+
+  std::vector<std::string> net_names() {
+    return locked([&] {
+      const auto names = std::views::keys(nets_);
+      return std::vector(names.begin(), names.end());
     });
   }
 
   void run_net(const std::string& name, int64_t iterations) {
     const GilReleased released;
-    const std::shared_ptr<Net> net = [&] {
-      const std::scoped_lock lock(*blobs_.surroundings().lock);
-      const auto found = nets_.find(name);
-      require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
-      return found->second;
-    }();
+    const std::shared_ptr<Net> net = created(name);
     for (int64_t i = 0; i < iterations; ++i) {
       if (i > 0) poll_interrupt();
       net->run();
     }
   }
 
+  /// Runs the net once, and gives each step's position, type and nanoseconds.
+  nb::list profile_net(const std::string& name) {
+    constexpr double kNanosecondsPerSecond = 1e9;
+    Profile profile;
+    without_gil([&] { created(name)->run(&profile); });
+    nb::list steps;
+    for (const StepTime& step : profile)
+      steps.append(
+          nb::make_tuple(step.position, step.type, static_cast<int64_t>(step.seconds * kNanosecondsPerSecond)));
+    return steps;
+  }
+
  private:
+  std::shared_ptr<Blob> existing(const std::string& name) const {
+    std::shared_ptr<Blob> blob = blobs_.find(name);
+    require(blob != nullptr, "the workspace has no blob \"{}\"", name);
+    return blob;
+  }
+  Blob contents(const std::string& name) {
+    return locked([&] { return *existing(name); });
+  }
+
+  std::shared_ptr<Net> created(const std::string& name) {
+    const std::scoped_lock lock(*blobs_.surroundings().lock);
+    const auto found = nets_.find(name);
+    require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
+    return found->second;
+  }
+
   template <class Work>
   std::invoke_result_t<Work> locked(const Work& work) {
     const GilReleased released;
@@ -109,8 +163,16 @@ class SharedWorkspace {
 void bind_workspace(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace")
       .def(nb::init<std::filesystem::path>())
+      .def(nb::init<const SharedWorkspace*>(), nb::keep_alive<1, 2>())
       .def("feed", &SharedWorkspace::feed)
       .def("fetch", &SharedWorkspace::fetch)
+      .def("tensor", &SharedWorkspace::tensor)
+      .def("serialize", &SharedWorkspace::serialize)
+      .def("deserialize", &SharedWorkspace::deserialize)
+      .def("clear", &SharedWorkspace::clear)
+      .def("erase", &SharedWorkspace::erase)
+      .def("set_precision", &SharedWorkspace::set_precision)
+      .def("net_names", &SharedWorkspace::net_names)
       .def("names", &SharedWorkspace::names)
       .def("has", &SharedWorkspace::has)
       .def("create_blob", &SharedWorkspace::create_blob)
@@ -118,8 +180,8 @@ void bind_workspace(nb::module_& module) {
       .def("run_operator_once", &SharedWorkspace::run_operator_once)
       .def("run_plan", &SharedWorkspace::run_plan)
       .def("create_net", &SharedWorkspace::create_net)
+      .def("profile_net", &SharedWorkspace::profile_net)
       .def("run_net", &SharedWorkspace::run_net);
-  module.def("net_name", [](const nb::bytes& net) { return formats::parse_net(view_of(net)).name; });
 }
 
 }  // namespace doppio::python

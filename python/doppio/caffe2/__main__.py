@@ -1,0 +1,51 @@
+"""Runs a Caffe2 program on doppio."""
+
+import argparse
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from doppio.caffe2 import install, workspace
+
+# NumPy has dropped these since Caffe2's last release.
+_OLD_NUMPY = {
+    "asscalar": lambda array: array.item(),
+    "complex": complex,
+    "float": float,
+    "float_": np.float64,
+    "int": int,
+    "object": object,
+    "product": np.prod,
+    "str": str,
+    "Inf": np.inf,
+    "NaN": np.nan,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m doppio.caffe2", description=__doc__)
+    parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
+    parser.add_argument("--precision", choices=["fp32", "tf32"], default="fp32", help="of products on a GPU")
+    parser.add_argument("--sources", metavar="FOLDER", help="a caffe2 folder, for the modules that doppio lacks")
+    parser.add_argument("program", nargs=argparse.PARSER, help="a script, and its arguments")
+    options = parser.parse_args()
+    program = options.program[0]
+    if not options.is_module and not Path(program).exists():
+        parser.error(f"{program} does not exist")
+
+    install(options.sources)
+    workspace.SetPrecision(options.precision)
+    for name, meaning in _OLD_NUMPY.items():
+        vars(np).setdefault(name, meaning)
+    sys.argv = options.program
+    if options.is_module:
+        runpy.run_module(program, run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = str(Path(program).resolve().parent)
+        runpy.run_path(program, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
