@@ -45,7 +45,7 @@ protobuf_generate_cpp(wire_source wire_header src/doppio/formats/caffe2.proto)
 
 doppio_library(doppio SHARED)
 add_library(doppio::doppio ALIAS doppio)
-doppio_add_layers(doppio dnn op formats input video ops graph exec)
+doppio_add_layers(doppio dnn op formats input video cluster ops graph exec)
 target_sources(doppio PRIVATE ${wire_source})
 # SSSE3, AVX2 and AVX-512 are enough. Each further target would lengthen the build.
 target_compile_definitions(doppio PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
@@ -63,6 +63,12 @@ if(OPENCV_OPTFLOW_LIBRARY)
   doppio_module(doppio_opencv video/opencv)
   target_include_directories(doppio_opencv SYSTEM PRIVATE ${OPENCV_INCLUDE_DIR})
   target_link_libraries(doppio_opencv PRIVATE ${OPENCV_OPTFLOW_LIBRARY} opencv_video opencv_core)
+endif()
+
+if(mpi_FOUND)
+  doppio_module(doppio_mpi cluster/mpi)
+  target_compile_definitions(doppio_mpi PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(doppio_mpi PRIVATE PkgConfig::mpi)
 endif()
 
 if(DOPPIO_CUDA)

@@ -18,6 +18,7 @@ find_library(LEVELDB_LIBRARY leveldb REQUIRED)
 pkg_check_modules(ffmpeg IMPORTED_TARGET libavformat>=59 libavcodec libavutil libswscale)
 find_library(OPENCV_OPTFLOW_LIBRARY opencv_optflow)
 find_path(OPENCV_INCLUDE_DIR opencv2/optflow.hpp PATH_SUFFIXES opencv4)
+pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${Python_SITEARCH}/tvm_ffi/3rdparty/dlpack/include REQUIRED)
 
 if(DOPPIO_CUDA)

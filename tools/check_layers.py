@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).parents[1] / "src" / "doppio"
-LAYERS = ["base", "device", "kernels", "tensor", "dnn", "op", "formats", "input", "video", "ops", "graph", "exec"]
+LAYERS = ["base", "device", "kernels", "tensor", "dnn", "op", "formats", "input", "video", "cluster", "ops"]
+LAYERS += ["graph", "exec"]
 FRONT_ENDS = ["python", "cli"]
 LIBRARY_HOMES = {
     r"google/protobuf/|.*\.pb\.h": "formats/",
@@ -16,6 +17,7 @@ LIBRARY_HOMES = {
     r"lmdb|leveldb/": "formats/db/",
     r"libav|libsw": "video/ffmpeg/",
     r"opencv": "video/opencv/",
+    r"mpi\.h": "cluster/mpi/",
     r"nanobind/": "python/",
 }
 

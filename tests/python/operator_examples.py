@@ -477,6 +477,9 @@ EXAMPLES = {
 
 # These take or make objects, work on blobs by name, or have no output. Their own tests run them in nets.
 TESTED_IN_NETS = [
+    *["Allgather", "AllgatherRows", "Allreduce", "Barrier", "Broadcast", "NCCLAllreduce", "NCCLBroadcast"],
+    *["NCCLReduce", "CloneCommonWorld", "CreateCommonWorld", "DestroyCommonWorld"],
+    *["FinishCollective", "StartAllreduce", "StartBroadcast"],
     *["Checkpoint", "CreateDB", "DBExists", "Load", "Save", "TensorProtosDBInput", "VideoInput"],
     *["CloseBlobsQueue", "CreateBlobsQueue", "DequeueBlobs", "EnqueueBlobs", "SafeDequeueBlobs", "SafeEnqueueBlobs"],
     *[
