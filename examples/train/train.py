@@ -54,29 +54,47 @@ def add_layers(model: ModelHelper) -> Any:
     return brew.fc(model, x, "scores", dim_in=16, dim_out=len(DIRECTIONS))
 
 
+def add_loss(model: ModelHelper, reader: Any, batch: int) -> Any:
+    model.net.TensorProtosDBInput(reader, ["picture", "label"], batch_size=batch)
+    model.StopGradient("picture", "picture")
+    return model.SoftmaxWithLoss([add_layers(model), "label"], ["probabilities", "loss"])[1]
+
+
+def add_optimizer(model: ModelHelper) -> optimizer.SgdOptimizer:
+    optimizer.add_weight_decay(model, 1e-4)
+    return optimizer.build_sgd(model, 0.05, momentum=0.9, policy="step", stepsize=100, gamma=0.5)
+
+
 def train(folder: Path, steps: int) -> None:
     model = ModelHelper("train")
     model.param_init_net.Proto().device_option.random_seed = 1
     reader = model.CreateDB("reader", db=str(folder / "pictures.minidb"), db_type="minidb")
-    model.net.TensorProtosDBInput(reader, ["picture", "label"], batch_size=BATCH)
-    model.StopGradient("picture", "picture")
-    _, loss = model.SoftmaxWithLoss([add_layers(model), "label"], ["probabilities", "loss"])
+    loss = add_loss(model, reader, BATCH)
     model.AddGradientOperators([loss])
-    optimizer.add_weight_decay(model, 1e-4)
-    sgd = optimizer.build_sgd(model, 0.05, momentum=0.9, policy="step", stepsize=100, gamma=0.5)
+    sgd = add_optimizer(model)
 
     # With the momenta, the iteration and the reader's place, a resumed run equals one that never stopped.
     state = [*model.GetAllParams(), *sgd.get_auxiliary_parameters().local, "optimizer_iteration", reader]
-    checkpoint = folder / "checkpoint.minidb"
-    where: dict[str, Any] = {"db": str(checkpoint), "db_type": "minidb", "absolute_path": True}
     workspace.RunNetOnce(model.param_init_net)
+    resume(state, folder / "checkpoint.minidb")
+    run_steps(model, loss, steps, state, folder / "checkpoint.minidb")
+
+
+def location(checkpoint: Path) -> dict[str, Any]:
+    return {"db": str(checkpoint), "db_type": "minidb", "absolute_path": True}
+
+
+def resume(state: list[Any], checkpoint: Path) -> None:
     if checkpoint.exists():
-        workspace.RunOperatorOnce(core.CreateOperator("Load", [], state, keep_device=True, **where))
+        workspace.RunOperatorOnce(core.CreateOperator("Load", [], state, keep_device=True, **location(checkpoint)))
         print(f"resuming after step {steps_done()}")
+
+
+def run_steps(model: ModelHelper, loss: Any, steps: int, state: list[Any], checkpoint: Path) -> None:
     workspace.CreateNet(model.net)
     while steps_done() < steps:
         workspace.RunNet(model.net, min(STEPS_PER_CHECKPOINT, steps - steps_done()))
-        workspace.RunOperatorOnce(core.CreateOperator("Save", state, [], **where))
+        workspace.RunOperatorOnce(core.CreateOperator("Save", state, [], **location(checkpoint)))
         print(f"step {steps_done()}: loss {workspace.FetchBlob(loss):.4f}")
 
 
@@ -101,21 +119,31 @@ def accuracy_of_export(folder: Path) -> float:
     return float(np.mean(np.load(folder / "predictions.npz")["probabilities"].argmax(1) == labels))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def parse_arguments(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="for the pictures, the checkpoint and the exported nets")
     parser.add_argument("--steps", type=int, default=300, help="in all, with those of earlier runs")
     parser.add_argument("--gpu", action="store_true")
-    arguments = parser.parse_args()
+    return parser.parse_args()
 
-    folder = arguments.folder
+
+def prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "pictures.minidb").exists():
         write_database(folder / "pictures.minidb")
-    with core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA if arguments.gpu else caffe2_pb2.CPU)):
-        train(folder, arguments.steps)
+
+
+def deliver(folder: Path) -> None:
     export(folder)
     print(f"accuracy on 1,000 new pictures: {accuracy_of_export(folder):.1%}")
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__)
+    prepare(arguments.folder)
+    with core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA if arguments.gpu else caffe2_pb2.CPU)):
+        train(arguments.folder, arguments.steps)
+    deliver(arguments.folder)
 
 
 if __name__ == "__main__":
