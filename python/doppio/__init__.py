@@ -1,5 +1,8 @@
 """A tensor runtime that moves arrays at the speed of the hardware, and runs Caffe2 models."""
 
+# First, so that a conda environment's own libstdc++ is loaded, which its PyTorch needs, and not the system's older one.
+import numpy  # noqa: F401
+
 from doppio import ops, video
 from doppio._core import (
     Error,

@@ -16,3 +16,12 @@ settings.load_profile("doppio")
 @pytest.fixture(params=["cpu", "cuda:0"])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def restored_root_folder():
+    """As in Caffe2, a workspace's root folder outlasts ResetWorkspace()."""
+    from doppio.caffe2 import workspace  # after the environment is set
+
+    yield
+    workspace.ResetWorkspace(".")

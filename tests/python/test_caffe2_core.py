@@ -106,6 +106,7 @@ def test_ssa_counts_versions():
     ssa, versions = core.get_ssa(net)
     assert ssa == [([("x", 0)], [("x", 1)]), ([("x", 1), ("y", 0)], [("x", 2)])]
     assert (versions, core.get_undefined_blobs(ssa)) == ({"x": 2, "y": 0}, {"x", "y"})
+    assert core.IR(net.Proto().op).ssa[1][1:] == ({"x": 1, "y": 0}, {"x": 2})
 
 
 @pytest.mark.parametrize(

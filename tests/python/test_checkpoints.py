@@ -139,6 +139,7 @@ def test_objects():
     run("AtomicAppend", "mutex rows rows", "rows")
 
 
+@pytest.mark.usefixtures("restored_root_folder")
 def test_checkpoints_by_iteration_under_the_root_folder():
     workspace.ResetWorkspace("root")
     for iteration in range(1, 7):

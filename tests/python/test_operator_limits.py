@@ -90,6 +90,7 @@ def test_free(run):
         workspace.FetchBlob("x")
 
 
+@pytest.mark.usefixtures("restored_root_folder")
 def test_logs_go_to_the_root_folder(tmp_path):
     workspace.ResetWorkspace(tmp_path)
     workspace.FeedBlob("x", np.float32([1, 3, 5]))

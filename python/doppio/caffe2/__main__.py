@@ -5,23 +5,8 @@ import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
-
 from doppio.caffe2 import install, workspace
-
-# NumPy has dropped these since Caffe2's last release.
-_OLD_NUMPY = {
-    "asscalar": lambda array: array.item(),
-    "complex": complex,
-    "float": float,
-    "float_": np.float64,
-    "int": int,
-    "object": object,
-    "product": np.prod,
-    "str": str,
-    "Inf": np.inf,
-    "NaN": np.nan,
-}
+from doppio.caffe2._old_names import restore_old_names
 
 
 def main() -> None:
@@ -37,8 +22,7 @@ def main() -> None:
 
     install(options.sources)
     workspace.SetPrecision(options.precision)
-    for name, meaning in _OLD_NUMPY.items():
-        vars(np).setdefault(name, meaning)
+    restore_old_names()
     sys.argv = options.program
     if options.is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from doppio import _core
 from doppio.caffe2 import scope
@@ -117,3 +117,25 @@ class GradientRegistry:
         seeds = {name: gradient for name, gradient in zip(op.output, g_output, strict=True) if gradient is not None}
         operators, gradients = cls.GetBackwardPass([op], seeds)
         return operators, [_names(gradients.get(name)) for name in op.input]
+
+
+class OpSSA(NamedTuple):
+    op: OperatorDef
+    in_versions: dict[str, int]
+    out_versions: dict[str, int]
+
+
+class IR:
+    """Operators with the versions of their blobs. Unlike in get_ssa, a blob's first value is version 0."""
+
+    def __init__(self, operators: Iterable[OperatorDef]) -> None:
+        self.frontier: dict[str, int] = {}
+        self.ssa: list[OpSSA] = []
+        for op in operators:
+            read = {name: self.frontier.setdefault(name, 0) for name in op.input}
+            written = {name: self.frontier.get(name, -1) + 1 for name in op.output}
+            self.frontier.update(written)
+            self.ssa.append(OpSSA(op, read, written))
+
+    def GetBackwardPass(self, ys: Results) -> tuple[list[OperatorDef], GradientMap]:
+        return GradientRegistry.GetBackwardPass([each.op for each in self.ssa], ys)

@@ -1,6 +1,6 @@
 """Builds operators, nets, gradients and plans."""
 
-from doppio.caffe2._backward import GradientRegistry
+from doppio.caffe2._backward import IR, GradientRegistry
 from doppio.caffe2._blobs import BlobReference, GradientSlice, ScopedBlobReference, ScopedName, output_to_list
 from doppio.caffe2._net import Net
 from doppio.caffe2._operators import (
@@ -12,7 +12,13 @@ from doppio.caffe2._operators import (
     device_equal,
     device_option_equal,
 )
-from doppio.caffe2._placement import InferBlobDevices, InjectCrossDeviceCopies, InjectDeviceCopiesAmongNets
+from doppio.caffe2._placement import (
+    InferBlobDevices,
+    InferOpBlobDevices,
+    InferOpBlobDevicesAsDict,
+    InjectCrossDeviceCopies,
+    InjectDeviceCopiesAmongNets,
+)
 from doppio.caffe2._plans import (
     ExecutionStep,
     Plan,
@@ -28,6 +34,7 @@ from doppio.caffe2.scope import DeviceScope, NameScope
 from doppio.caffe2.workspace import GlobalInit
 
 __all__ = [
+    "IR",
     "BlobReference",
     "CreateOperator",
     "CreatePythonOperator",
@@ -39,6 +46,8 @@ __all__ = [
     "GradientRegistry",
     "GradientSlice",
     "InferBlobDevices",
+    "InferOpBlobDevices",
+    "InferOpBlobDevicesAsDict",
     "InjectCrossDeviceCopies",
     "InjectDeviceCopiesAmongNets",
     "IsGPUDeviceType",
