@@ -129,6 +129,8 @@ def test_a_plan_runs_until_its_blob_says_stop():
     steps = core.execution_step("all", [first, core.execution_step("loop", loop, should_stop_blob=stop)])
     workspace.RunPlan(steps)
     assert workspace.FetchBlob(counter) == [5]
+    workspace.RunNet(loop)
+    assert workspace.FetchBlob(counter) == [6]
     with pytest.raises(dp.Error, match="already part of a plan"):
         first.SetIter(2)
 

@@ -80,6 +80,13 @@ def test_a_residual_block_gets_caffe2s_backward_pass():
     assert (net.Proto().op[8].engine, net.Proto().op[8].is_gradient_op) == ("CUDNN", True)
 
 
+def test_the_pass_ends_at_readers_and_at_what_integers_give():
+    net = core.Net("sources")
+    data, label = net.TensorProtosDBInput("reader", ["data", "label"])
+    gradients = net.AddGradientOperators([data.Mul(label.OneHot("classes", "hot"), "y")])
+    assert set(gradients) == {"y", "data", "hot"}
+
+
 def test_parameters_never_share_a_gradient_blob():
     net = core.Net("shared")
     gradients = net.AddGradientOperators([net.Sum(["a", "b"], "c")])

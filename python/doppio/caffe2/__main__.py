@@ -27,7 +27,8 @@ def main() -> None:
     if options.is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)
     else:
-        sys.path[0] = str(Path(program).resolve().parent)
+        if not sys.flags.safe_path:
+            sys.path[0] = str(Path(program).resolve().parent)
         runpy.run_path(program, run_name="__main__")
 
 

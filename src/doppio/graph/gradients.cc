@@ -29,6 +29,18 @@ struct History {
   std::vector<Part> parts;
 };
 
+/// Whether no real number goes into its results, as with a reader or OneHot, so that there is nothing to derive by.
+bool is_source(const Schema& schema) {
+  const auto may_be_real = [&](size_t input) {
+    const Port& port = schema.input_port(input);
+    const DTypeSet dtypes = port.dtypes.value_or(schema.shared_dtypes());
+    return !port.object && !port.shape_only && !port.on_host &&
+           (dtypes.contains(DType::Float32) || dtypes.contains(DType::Float64) || dtypes.contains(DType::Float16));
+  };
+  return schema.bodies().empty() &&
+         std::ranges::none_of(std::views::iota(size_t{0}, schema.input_count()), may_be_real);
+}
+
 class Backward final : public Gradient {
  public:
   Backward(const NetDef& net, const CustomRule& custom)
@@ -169,7 +181,7 @@ class Backward final : public Gradient {
     if (!is_built_in && custom_ && try_custom()) return;
     const std::unique_ptr<Operator> op = operators().make(forward());
     op->schema().check_arity();
-    op->gradient(*this);
+    if (op->has_gradient() || !is_source(op->schema())) op->gradient(*this);
   }
 
   bool try_custom() {

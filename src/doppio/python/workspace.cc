@@ -86,7 +86,11 @@ class SharedWorkspace {
   }
 
   void run_plan(const nb::bytes& plan) {
-    without_gil([&, bytes = view_of(plan)] { doppio::run_plan(formats::parse_plan(bytes), blobs_); });
+    const PlanDef definition = without_gil([bytes = view_of(plan)] { return formats::parse_plan(bytes); });
+    without_gil([&] { doppio::run_plan(definition, blobs_); });
+    locked([&] {
+      for (const NetDef& net : definition.nets) nets_[net.name] = {nullptr, net};
+    });
   }
 
   /// Returns its name.
@@ -95,9 +99,10 @@ class SharedWorkspace {
       NetDef definition = formats::parse_net(bytes);
       std::string name = definition.name;
       require(!name.empty(), "a net needs a name to be created; RunNetOnce takes one without");
-      require(overwrite || !nets_.contains(name), "net \"{}\" already exists; pass overwrite=True to replace it", name);
+      require(overwrite || !nets_.contains(name) || !nets_[name].built,
+              "net \"{}\" already exists; pass overwrite=True to replace it", name);
       auto built = std::make_unique<Net>(std::move(definition), blobs_);
-      nets_[name] = std::move(built);
+      nets_[name] = {std::move(built)};
       return name;
     });
   }
@@ -131,6 +136,12 @@ class SharedWorkspace {
   }
 
  private:
+  /// As in Caffe2, a plan leaves its nets behind. They are built again only if they are run.
+  struct NamedNet {
+    std::shared_ptr<Net> built;
+    NetDef planned;
+  };
+
   std::shared_ptr<Blob> existing(const std::string& name) const {
     std::shared_ptr<Blob> blob = blobs_.find(name);
     require(blob != nullptr, "the workspace has no blob \"{}\"", name);
@@ -144,7 +155,9 @@ class SharedWorkspace {
     const std::scoped_lock lock(*blobs_.surroundings().lock);
     const auto found = nets_.find(name);
     require(found != nets_.end(), "there is no net \"{}\"; call CreateNet first", name);
-    return found->second;
+    auto& [built, planned] = found->second;
+    if (!built) built = std::make_shared<Net>(planned, blobs_);
+    return built;
   }
 
   template <class Work>
@@ -155,7 +168,7 @@ class SharedWorkspace {
   }
 
   Workspace blobs_;
-  std::map<std::string, std::shared_ptr<Net>> nets_;
+  std::map<std::string, NamedNet> nets_;
 };
 
 }  // namespace
