@@ -58,6 +58,7 @@ std::vector<TypeInference::Known> TypeInference::outputs_of(const OperatorDef& d
   };
   if (has_values && !types.empty() && is_small(types[0])) {
     std::vector<Blob> blobs;
+    blobs.reserve(inputs.size());
     for (const Tensor* input : inputs) blobs.emplace_back(*input);
     blobs = evaluate(definition, std::move(blobs));
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = {blobs[i].tensor(), true};
