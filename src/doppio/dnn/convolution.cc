@@ -22,20 +22,10 @@ bool finish_if_empty(const Convolution& problem, Stream stream) {
   return true;
 }
 
-void crop_negative_padding(Convolution& problem) {
-  Window& window = problem.window;
-  for (int i = 0; i < window.rank(); ++i) {
-    const int64_t skipped = std::max<int64_t>(-window.pad_begin[i], 0);
-    if (skipped > 0) problem.x = problem.x.slice(i + 2, skipped, problem.x.size(i + 2) - skipped);
-    window.pad_begin[i] += skipped;
-    window.pad_end[i] = std::max<int64_t>(window.pad_end[i], 0);
-  }
-}
-
 /// Calls `backend` with the images as Convolution promises them.
 void with_regular_images(Stream stream, Convolution problem, FunctionRef<void(const Convolution&)> backend) {
+  if (problem.y.count() > 0) problem.fit_padding();
   if (finish_if_empty(problem, stream)) return;
-  crop_negative_padding(problem);
   Operands operands(stream);
   const View y = problem.y;
   if (!problem.planar) {
@@ -60,14 +50,14 @@ void convolve_in_onednn(Stream stream, const Convolution& whole) {
 }
 
 void convolve_on_cuda(Stream stream, Convolution problem) {
-  problem.weights = cached_copy(problem.weights, stream.device(), problem.order());
-  if (address_of(problem.weights.raw()) % 16 != 0) {
-    const Tensor aligned =
-        Tensor::empty_in_order(problem.filter_shape, problem.order(), problem.x.dtype(), stream.device());
-    copy(aligned, std::exchange(problem.weights, aligned));
-  }
+  Operands operands(stream);
+  // Nothing is kept for exposed memory, such as a graph's, and there a copy must not allocate.
+  if (!problem.weights.storage().is_exposed())
+    problem.weights = cached_copy(problem.weights, stream.device(), problem.order());
   StreamAccess access(stream);
   access.reads(problem.weights);
+  const View dense = operands.input(problem.weights, problem.x.dtype(), problem.order());
+  problem.weights = {dense, problem.weights.shared_storage()};
   gpu_module().convolve(stream, problem);
 }
 
@@ -101,11 +91,9 @@ int64_t best_pitch(Device device, DType dtype, int64_t channels) {
 
 void convolve(Stream stream, Precision precision, const View& y, const View& x, const Tensor& weights, const View* bias,
               const Window& window) {
-  // A layout that the output leaves open is taken from the input.
-  const bool either = y.is_contiguous() && y.permute(channels_last(y.rank())).is_contiguous();
   const Epilogue epilogue{bias != nullptr ? std::optional(*bias) : std::nullopt};
   const Layer layer{weights, weights.shape(), window, {}, epilogue};
-  const Convolution problem{layer, y, x, precision, (either ? x : y).is_contiguous()};
+  const Convolution problem{layer, y, x, precision, is_planar(y, x)};
   convolve_anywhere(stream, problem, false);
 }
 

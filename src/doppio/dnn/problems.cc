@@ -19,10 +19,27 @@ std::optional<Pixels> Pixels::of(const View& image) {
   return ordered ? std::optional(pixels) : std::nullopt;
 }
 
+bool is_planar(const View& image, const View& other) {
+  const bool either = image.is_contiguous() && image.permute(channels_last(image.rank())).is_contiguous();
+  return (either ? other : image).is_contiguous();
+}
+
+void Convolution::fit_padding() {
+  for (int i = 0; i < window.rank(); ++i) {
+    const int64_t skipped = std::clamp<int64_t>(-window.pad_begin[i], 0, x.size(i + 2));
+    const int64_t left = x.size(i + 2) - skipped;
+    window.pad_begin[i] += skipped;
+    const int64_t covered = (y.size(i + 2) - 1) * window.stride[i] + window.reach(i) - window.pad_begin[i];
+    const int64_t kept = left - covered < window.stride[i] ? left : std::max<int64_t>(covered, 0);
+    if (kept < x.size(i + 2)) x = x.slice(i + 2, kept > 0 ? skipped : 0, kept);
+    window.pad_end[i] = std::max<int64_t>(covered - kept, 0);
+  }
+}
+
 CacheKey Convolution::key() const {
   const int64_t extras = (prologue ? 1 : 0) | (epilogue.bias ? 2 : 0) | (epilogue.relu ? 4 : 0) | (planar ? 8 : 0);
   return key_of(window) << y << x << weights << epilogue.residual.value_or(View()) << extras
-                        << static_cast<int64_t>(precision);
+                        << static_cast<int64_t>(precision) << static_cast<int64_t>(pass);
 }
 
 }  // namespace doppio::dnn

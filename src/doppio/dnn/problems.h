@@ -28,13 +28,22 @@ struct Pixels {
   int64_t step;   ///< from one channel to the next
 };
 
+/// Whether to compute with the channels outermost. A layout that `image` leaves open is taken from `other`.
+bool is_planar(const View& image, const View& other);
+
+/// What is computed: `y`, or from the gradient of `y`, in its place, that of `x` or of the weights.
+enum class Pass : uint8_t { Forward, InputGradient, FilterGradient };
+
 /// A layer with its images. Unless it is planar they are Pixels, with a step of 1 except in `y`.
 struct Convolution : Layer {
   View y;
   View x;
   Precision precision;
   bool planar = false;  ///< to be computed by a library with the channels outermost
+  Pass pass = Pass::Forward;
 
+  /// Crops `x` where padding is negative or a whole stride is left over, and pads its end only as far as `y` needs.
+  void fit_padding();
   int64_t groups() const { return x.size(1) / filter_shape[1]; }
   bool is_depthwise() const { return groups() > 1 && filter_shape[0] == groups() && filter_shape[1] == 1; }
   /// Whether it is a matrix product of the pixels as they lie.

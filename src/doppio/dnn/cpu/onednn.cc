@@ -73,23 +73,33 @@ View grouped(const View& weights, int64_t groups) {
   return groups == 1 ? weights : weights.unflatten(0, {groups, weights.size(0) / groups});
 }
 
-dnnl::convolution_forward::primitive_desc describe_convolution(const Convolution& problem, const View& weights) {
+dnnl::primitive_desc describe_convolution(const Convolution& problem, const View& weights) {
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const Window& window = problem.window;
   memory::dims gaps = dims_of(window.dilation);
   for (int64_t& gap : gaps) --gap;
-  return {engine(),
-          dnnl::prop_kind::forward_inference,
-          dnnl::algorithm::convolution_direct,
-          describe(problem.x),
-          memory::desc(dims_of(weights.shape()), kFloat, memory::format_tag::any),
-          problem.epilogue.bias ? describe(*problem.epilogue.bias) : memory::desc(),
-          describe(problem.y),
-          dims_of(window.stride),
-          gaps,
-          dims_of(window.pad_begin),
-          dims_of(window.pad_end),
-          attributes()};
+  const memory::dims stride = dims_of(window.stride), begin = dims_of(window.pad_begin), end = dims_of(window.pad_end);
+  const memory::desc x = describe(problem.x), y = describe(problem.y);
+  const memory::desc packed(dims_of(weights.shape()), kFloat, memory::format_tag::any);
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), problem.pass == Pass::Forward ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
+      kDirect, x, packed, problem.epilogue.bias ? describe(*problem.epilogue.bias) : memory::desc(), y, stride, gaps,
+      begin, end, attributes());
+  if (problem.pass == Pass::Forward) return forward;
+  if (problem.pass == Pass::InputGradient) {
+    return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, x, packed, y, stride, gaps, begin, end,
+                                                           forward, attributes());
+  }
+  return dnnl::convolution_backward_weights::primitive_desc(engine(), kDirect, x, packed, y, stride, gaps, begin, end,
+                                                            forward, attributes());
 }
+
+std::shared_ptr<const Primitive> prepared_convolution(const Convolution& problem, const View& weights) {
+  return prepared(problem.key() << weights, dnnl::primitive::kind::convolution,
+                  [&] { return describe_convolution(problem, weights); });
+}
+
+void reorder(memory to, memory from) { dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to); }
 
 /// Names a packed layout, which many input sizes share.
 CacheKey packing_key(const View& weights, const memory::desc& layout) {
@@ -102,14 +112,11 @@ CacheKey packing_key(const View& weights, const memory::desc& layout) {
 void convolve(const Convolution& problem, const View& filters, Storage* keeper) {
   const View weights = grouped(filters, problem.groups());
   const ThreadLimitScope threads;
-  const auto primitive = prepared(problem.key() << weights, dnnl::primitive::kind::convolution,
-                                  [&] { return describe_convolution(problem, weights); });
+  const auto primitive = prepared_convolution(problem, weights);
   const memory::desc layout = primitive->layout(DNNL_ARG_WEIGHTS);
   const auto pack = [&]() -> std::shared_ptr<const void> {
     auto packed = std::make_shared<Storage>(Device::cpu(), DType::UInt8, layout.get_size());
-    memory from(describe(weights), engine(), weights.raw());
-    memory to(layout, engine(), packed->data());
-    dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to);
+    reorder({layout, engine(), packed->data()}, {describe(weights), engine(), weights.raw()});
     return packed;
   };
   const auto packed = std::static_pointer_cast<const Storage>(
@@ -118,6 +125,22 @@ void convolve(const Convolution& problem, const View& filters, Storage* keeper) 
                   {DNNL_ARG_WEIGHTS, packed->data()},
                   {DNNL_ARG_BIAS, problem.epilogue.bias ? problem.epilogue.bias->raw() : nullptr},
                   {DNNL_ARG_DST, problem.y.raw()}});
+}
+
+void differentiate(const Convolution& problem, const View& filters) {
+  const View weights = grouped(filters, problem.groups());
+  const ThreadLimitScope threads;
+  const auto primitive = prepared_convolution(problem, weights);
+  const bool of_input = problem.pass == Pass::InputGradient;
+  const int argument = of_input ? DNNL_ARG_WEIGHTS : DNNL_ARG_DIFF_WEIGHTS;
+  const Scratch scratch(Stream(), static_cast<int64_t>(primitive->layout(argument).get_size()));
+  const memory packed(primitive->layout(argument), engine(), scratch.data());
+  const memory plain(describe(weights), engine(), weights.raw());
+  if (of_input) reorder(packed, plain);
+  primitive->run({{of_input ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, problem.x.raw()},
+                  {argument, scratch.data()},
+                  {DNNL_ARG_DIFF_DST, problem.y.raw()}});
+  if (!of_input) reorder(plain, packed);
 }
 
 bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) {

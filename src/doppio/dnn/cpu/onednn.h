@@ -8,6 +8,9 @@ namespace doppio::dnn::onednn {
 /// `keeper`, if given, is the weights' storage, which then keeps them in oneDNN's packed form.
 void convolve(const Convolution& problem, const View& filters, Storage* keeper);
 
+/// Computes the gradient that the problem's pass names.
+void differentiate(const Convolution& problem, const View& filters);
+
 /// For contiguous images. Returns false, having done nothing, for what oneDNN has no fast code for.
 bool try_pool(Pooling kind, const View& y, const View& x, const Window& window);
 

@@ -132,6 +132,8 @@ void as_product(Stream stream, const Convolution& whole, FunctionRef<void(const 
       return View(pixels.data, image.dtype(), {1, pixels.count, pixels.channels}, {0, pixels.pitch, 1});
     };
     const View weights(problem.weights.raw(), problem.weights.dtype(), Dims{1} + problem.filter_shape.first(2));
+    if (problem.pass == Pass::FilterGradient)
+      return library({weights, matrix(problem.y).permute({0, 2, 1}), matrix(problem.x), {}, problem.precision});
     Product product{matrix(problem.y), matrix(problem.x), weights.permute({0, 2, 1}), problem.epilogue,
                     problem.precision};
     if (auto& residual = product.epilogue.residual) residual = matrix(*residual);
@@ -161,7 +163,7 @@ void cublas_matmul(Stream stream, const Product& problem) {
 
 void offer_cublas(Stream stream, const Convolution& problem, Offer offer) {
   constexpr int kAlgorithms = 6;
-  if (problem.planar || !problem.is_pointwise()) return;
+  if (problem.planar || !problem.is_pointwise() || problem.pass == Pass::InputGradient) return;
   std::vector<Algorithm> algorithms;
   as_product(stream, problem,
              [&](const Product& product) { algorithms = Multiplication(product).algorithms(stream, kAlgorithms); });

@@ -57,7 +57,8 @@ void describe(fe::graph::Tensor_attributes& tensor, Uid uid, const View& view, b
 }
 
 /// Not every engine takes uneven padding, so it is written out where the same on both ends will not do.
-void even_out_padding(Stream stream, Operands& operands, Convolution& problem) {
+/// Returns where the image then lies.
+View even_out_padding(Stream stream, Operands& operands, Convolution& problem) {
   Window& window = problem.window;
   Dims padded = problem.x.shape();
   bool even_will_do = true;
@@ -66,22 +67,27 @@ void even_out_padding(Stream stream, Operands& operands, Convolution& problem) {
     even_will_do &= span >= 0 && span / window.stride[i] + 1 == problem.y.size(i + 2);
     padded[i + 2] += window.pad_begin[i] + window.pad_end[i];
   }
-  if (even_will_do) return;
+  if (even_will_do) return problem.x;
   const View whole = operands.scratch(problem.x.dtype(), padded, problem.order());
   View inside = whole;
   for (int i = 0; i < window.rank(); ++i) inside = inside.slice(i + 2, window.pad_begin[i], problem.x.size(i + 2));
-  kernels::fill(stream, whole, 0);
-  kernels::copy(stream, inside, problem.x);
+  if (problem.pass != Pass::InputGradient) {
+    kernels::fill(stream, whole, 0);
+    kernels::copy(stream, inside, problem.x);
+  }
   problem.x = whole;
   window.pad_begin = Dims::filled(window.rank(), 0);
+  return inside;
 }
 
 /// Calls `library` with the problem as cuDNN gets it.
 void adapted(Stream stream, const Convolution& whole, Abilities can, FunctionRef<void(const Convolution&)> library) {
-  convolve_through(stream, whole, can, [&](Convolution problem) {
+  convolve_through(stream, whole, can, [&](const Convolution& uneven) {
     Operands operands(stream);
-    even_out_padding(stream, operands, problem);
+    Convolution problem = uneven;
+    const View image = even_out_padding(stream, operands, problem);
     library(problem);
+    if (problem.pass == Pass::InputGradient) operands.finish(uneven.x, image);
   });
 }
 
@@ -95,11 +101,24 @@ void add_operations(fe::graph::Graph& graph, const Convolution& problem) {
     return graph.tensor(tensor);
   };
   const Window& window = problem.window;
-  const auto options = fe::graph::Conv_fprop_attributes()
-                           .set_padding(per_axis(window.pad_begin, 0))
-                           .set_stride(per_axis(window.stride, 1))
-                           .set_dilation(per_axis(window.dilation, 1));
-  auto result = graph.conv_fprop(input(kX, problem.x), input(kWeights, problem.weights), options);
+  const auto sliding = [&](auto options) {
+    return options.set_padding(per_axis(window.pad_begin, 0))
+        .set_stride(per_axis(window.stride, 1))
+        .set_dilation(per_axis(window.dilation, 1));
+  };
+  const auto output = [&](const auto& result, Uid uid, const View& view) {
+    describe(result->set_output(true), uid, view, problem.planar);
+  };
+  if (problem.pass == Pass::InputGradient) {
+    const auto options = sliding(fe::graph::Conv_dgrad_attributes());
+    return output(graph.conv_dgrad(input(kY, problem.y), input(kWeights, problem.weights), options), kX, problem.x);
+  }
+  if (problem.pass == Pass::FilterGradient) {
+    const auto options = sliding(fe::graph::Conv_wgrad_attributes());
+    return output(graph.conv_wgrad(input(kY, problem.y), input(kX, problem.x), options), kWeights, problem.weights);
+  }
+  auto result = graph.conv_fprop(input(kX, problem.x), input(kWeights, problem.weights),
+                                 sliding(fe::graph::Conv_fprop_attributes()));
   // This order is the one that cuDNN has compiled engines for.
   const auto& [bias, residual, relu] = problem.epilogue;
   const auto mode = [](fe::PointwiseMode_t kind) { return fe::graph::Pointwise_attributes().set_mode(kind); };
@@ -109,7 +128,7 @@ void add_operations(fe::graph::Graph& graph, const Convolution& problem) {
     result = graph.pointwise(result, input(kBias, by_channel), mode(fe::PointwiseMode_t::ADD));
   }
   if (relu) result = graph.pointwise(result, mode(fe::PointwiseMode_t::RELU_FWD));
-  describe(result->set_output(true), kY, problem.y, problem.planar);
+  output(result, kY, problem.y);
 }
 
 /// Null if cuDNN has no engine.

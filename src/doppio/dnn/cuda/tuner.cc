@@ -26,14 +26,15 @@ struct Family {
   /// With fewer multiplications it is asked only if the families before it have nothing.
   int64_t worth_asking;
   bool foreign_relu = false;
+  bool has_gradients = false;
 };
 
 constexpr std::array<Family, 6> kFamilies{{{"depthwise", offer_depthwise, 0},
                                            {"gemm", offer_gemm, 0},
                                            {"winograd", offer_winograd, int64_t{1} << 24},
-                                           {"cublas", offer_cublas, int64_t{1} << 22, true},
+                                           {"cublas", offer_cublas, int64_t{1} << 22, true, true},
                                            {"cudnn-fused", offer_fused_cudnn, int64_t{1} << 26, true},
-                                           {"cudnn", offer_plain_cudnn, int64_t{1} << 26}}};
+                                           {"cudnn", offer_plain_cudnn, int64_t{1} << 26, false, true}}};
 
 /// Below this many multiplications every method takes about as long as its launch.
 constexpr int64_t kWorthTiming = 1 << 17;
@@ -52,6 +53,7 @@ TuningCache& cache_of(Device device) {
 
 /// Problems that differ only a little in their number of pixels share a description, and so are timed once.
 std::string describe(const Convolution& problem) {
+  constexpr std::array kPasses{"", ",input-gradient", ",filter-gradient"};
   const auto list = [](const Dims& dims) { return fmt::format("{}", fmt::join(dims, "x")); };
   const auto layout = [&](const View& image) {
     if (problem.planar) return std::string("planar");
@@ -61,11 +63,11 @@ std::string describe(const Convolution& problem) {
   const Window& window = problem.window;
   const auto& [bias, residual, relu] = problem.epilogue;
   const double pixels = std::exp2(std::round(2 * std::log2(problem.y.count() / problem.y.size(1))) / 2);
-  return text("{},{},pixels={:.0f},filter={},groups={},stride={},dilation={},pad={},x={},y={}{}{}{}{}",
+  return text("{},{},pixels={:.0f},filter={},groups={},stride={},dilation={},pad={},x={},y={}{}{}{}{}{}",
               problem.x.dtype(), problem.precision, pixels, list(problem.filter_shape), problem.groups(),
               list(window.stride), list(window.dilation), list(window.pad_begin), layout(problem.x), layout(problem.y),
               problem.prologue ? ",prologue" : "", bias ? ",bias" : "", residual ? ",residual" : "",
-              relu ? ",relu" : "");
+              relu ? ",relu" : "", kPasses[static_cast<size_t>(problem.pass)]);
 }
 
 /// Some of the libraries' kernels rectify NaN to zero. It runs the method with a bias of NaN.
@@ -85,6 +87,7 @@ bool keeps_nan(Stream stream, Convolution problem, const Method& method) {
 
 void offer_sound(const Family& family, Stream stream, const Convolution& problem,
                  FunctionRef<bool(const std::string&)> wanted, Offer offer) {
+  if (problem.pass != Pass::Forward && !family.has_gradients) return;
   family.offer(stream, problem, [&](const std::string& name, Method method) {
     const std::string whole = text("{}/{}", family.name, name);
     return !wanted(whole) || (family.foreign_relu && !keeps_nan(stream, problem, method)) ||

@@ -2,35 +2,17 @@
 #include "doppio/ops/reduce.h"
 #ifndef __CUDACC__
 #include "doppio/ops/elementwise/arithmetic.h"
-#include "doppio/ops/nn/channels.h"
 #endif
 
 namespace doppio::ops {
 namespace channels {
 
-/// The channel is among the outer axes of a reduction over planes, and is the inner axis of one over pixels.
-DOPPIO_HD inline int64_t channel_at(Place at, int64_t channels) { return at.outer % channels + at.inner; }
-
-/// Terms of (before, channels, after): a (b - centre), or with `negative` a b where b is not positive.
+/// The terms a b, or with `negative` only those where b is not positive.
 struct ChannelTerms {
   using Total = SumOf<float>;
-  const float *a, *b, *centres;
-  int64_t channels;
+  const float *a, *b;
   bool negative;
-  DOPPIO_HD float operator()(int64_t i, Place at) const {
-    const float centred = centres != nullptr ? b[i] - centres[channel_at(at, channels)] : b[i];
-    return negative && centred > 0 ? 0 : a[i] * centred;
-  }
-};
-
-struct SquaredDeviation {
-  using Total = SumOf<float>;
-  const float *x, *means;
-  int64_t channels;
-  DOPPIO_HD float operator()(int64_t i, Place at) const {
-    const float deviation = x[i] - means[channel_at(at, channels)];
-    return deviation * deviation;
-  }
+  DOPPIO_HD float operator()(int64_t i, Place) const { return negative && b[i] > 0 ? 0 : a[i] * b[i]; }
 };
 
 struct Leak {
@@ -47,15 +29,6 @@ struct Linear {
   using Takes = Float;
   float gain = 1, offset = 1;
   DOPPIO_HD float operator()(float x, float w, float b) const { return x * (w * gain) + b * offset; }
-};
-
-struct ThroughBatchNorm {
-  using Takes = Float;
-  float share;
-  DOPPIO_HD float operator()(float dy, float x, float mean, float factor, float scale, float dscale,
-                             float dbias) const {
-    return scale * factor * (dy - share * (dbias + (x - mean) * factor * dscale));
-  }
 };
 
 #ifndef __CUDACC__
@@ -76,10 +49,9 @@ class Channels {
   void sum(Context& ctx, const View& y, const View& x, int64_t divisor = 1) const {
     sum_to(ctx, y, whole(x), {shape_[1], 1}, divisor);
   }
-  void sum_products(Context& ctx, const View& y, const View& a, const View& b, const View* centres = nullptr,
-                    int64_t divisor = 1, bool negative = false) const {
-    reduce_to(ctx, y, shape_, {1, shape_[1], 1},
-              ChannelTerms{a.raw<float>(), b.raw<float>(), data_or_null<float>(centres), shape_[1], negative}, divisor);
+  void sum_products(Context& ctx, const View& y, const View& a, const View& b, int64_t divisor = 1,
+                    bool negative = false) const {
+    reduce_to(ctx, y, shape_, {1, shape_[1], 1}, ChannelTerms{a.raw<float>(), b.raw<float>(), negative}, divisor);
   }
 
  private:
@@ -127,7 +99,7 @@ struct PReluGradient : OnImages {
   void run(Context& ctx, const Tensor&, const Tensor& dy, const Tensor& x, const Tensor& slopes, Tensor& dx,
            Tensor& dslopes) const {
     const Channels channels = sharing(x, slopes);
-    channels.sum_products(ctx, dslopes, dy, x, nullptr, 1, true);
+    channels.sum_products(ctx, dslopes, dy, x, 1, true);
     map(ctx, Leak{}, channels.whole(dx), Channels::each(slopes), channels.whole(x), channels.whole(dy));
   }
 };
@@ -196,7 +168,7 @@ struct ChannelStats : OnImages {
   std::vector<TensorType> infer(const Tensor& x) const { return {2, of(x).vector_type()}; }
   void run(Context& ctx, const Tensor& x, Tensor& values, Tensor& squares) const {
     of(x).sum(ctx, values, x, Means ? of(x).terms() : 1);
-    of(x).sum_products(ctx, squares, x, x, nullptr, Means ? of(x).terms() : 1);
+    of(x).sum_products(ctx, squares, x, x, Means ? of(x).terms() : 1);
   }
   static void gradient(Gradient& g)
     requires Means
@@ -219,63 +191,6 @@ struct BatchMomentsGradient : OnImages {
   }
 };
 
-struct BatchNormSlopes : OnImages {
-  void sum_slopes(Context& ctx, const View& dscale, const View& dbias, const View& x, const View& dy, const View& mean,
-                  const View& factor) const {
-    of(x).sum_products(ctx, dscale, dy, x, &mean);
-    multiply(ctx, dscale, dscale, as_shape(factor, dscale.shape()));
-    of(x).sum(ctx, dbias, dy);
-  }
-};
-
-struct ChannelBackpropStats : BatchNormSlopes {
-  static constexpr auto doc = "The gradients of SpatialBN's scale and bias, for one batch of several.";
-
-  void describe(Schema& s) {
-    order.describe(outputs(inputs(s.takes(Float{}), {"X", "mean", "inverse_deviation", "dY"}), {"dscale", "dbias"}));
-  }
-  std::vector<TensorType> infer(Inputs in) const {
-    of(*in[0]).require_vectors(in.subspan(1, 2));
-    require_shape(*in[3], in[0]->shape(), "dY");
-    return {2, of(*in[0]).vector_type()};
-  }
-  void run(Context& ctx, Inputs in, Tensor& dscale, Tensor& dbias) const {
-    sum_slopes(ctx, dscale, dbias, *in[0], *in[3], *in[1], *in[2]);
-  }
-};
-
-struct SpatialBNGradient : BatchNormSlopes {
-  static constexpr auto doc = "The gradient of SpatialBN in training.";
-  int64_t batches = 1;
-
-  void describe(Schema& s) {
-    bool is_test = false;
-    order.describe(s.attribute("is_test", is_test, "not supported"));
-    require(!is_test, "SpatialBN has a gradient only in training");
-    s.attribute("num_batches", batches,
-                "above 1, the last two inputs are ChannelBackpropStats, summed over this many batches")
-        .at_least(1);
-    outputs(inputs(s.takes(Float{}), {"X", "scale", "dY", "mean", "inverse_deviation"}), {"dX", "dscale", "dbias"});
-    for (const char* name : {"dscale_sum", "dbias_sum"}) s.input(name).optional(batches == 1);
-  }
-  std::array<TensorType, 3> infer(Inputs in) const {
-    of(*in[0]).require_vectors(in.subspan(1, 1));
-    of(*in[0]).require_vectors(in.subspan(3));
-    require_shape(*in[2], in[0]->shape(), "dY");
-    return {type_of(*in[0]), type_of(*in[1]), type_of(*in[1])};
-  }
-  void run(Context& ctx, const Tensor& x, const Tensor& gain, const Tensor& dy, const Tensor& mean,
-           const Tensor& factor, Inputs sums, Tensor& dx, Outputs slopes) const {
-    if (batches == 1) sum_slopes(ctx, slopes[0], slopes[1], x, dy, mean, factor);
-    for (size_t i = 0; i < 2 && batches > 1; ++i)
-      scale(ctx, slopes[i], as_shape(*sums[i], gain.shape()), x.count() > 0 ? 1 / static_cast<double>(batches) : 0);
-    const Channels channels = of(x);
-    map(ctx, ThroughBatchNorm{1 / static_cast<float>(channels.terms())}, channels.whole(dx), channels.whole(dy),
-        channels.whole(x), Channels::each(mean), Channels::each(factor), Channels::each(gain),
-        Channels::each(slopes[0]), Channels::each(slopes[1]));
-  }
-};
-
 #endif
 
 }  // namespace channels
@@ -283,20 +198,8 @@ struct SpatialBNGradient : BatchNormSlopes {
 using namespace channels;
 
 #ifdef __CUDACC__
-template void compile<ChannelTerms, SquaredDeviation, Leak, Linear, ThroughBatchNorm>();
+template void compile<ChannelTerms, Leak, Linear>();
 #else
-void channel_moments(Context& ctx, const View& mean, const View& variance, const Tensor& x) {
-  if (x.count() == 0) return;
-  const int64_t count = x.size(1), terms = x.count() / count;
-  const View last = View(x).move_axis(1, -1);
-  const Dims shape = last.is_contiguous() ? Dims{terms, count, 1} : Dims{x.size(0), count, terms / x.size(0)};
-  const View values =
-      converted(ctx, last.is_contiguous() ? last : View(ctx.in_order(x, Dims::iota(x.rank()))), DType::Float32);
-  Channels(shape).sum(ctx, mean, values, terms);
-  reduce_to(ctx, variance, shape, {1, count, 1}, SquaredDeviation{values.raw<float>(), mean.raw<float>(), count},
-            terms);
-}
-
 void register_channels(Registry& registry) {
   registry.add<PRelu>("PRelu");
   registry.add<PReluGradient>("PReluGradient");
@@ -306,8 +209,6 @@ void register_channels(Registry& registry) {
   registry.add<ChannelStats<false> >("ChannelStats");
   registry.add<ChannelStats<true> >("BatchMoments");
   registry.add<BatchMomentsGradient>("BatchMomentsGradient");
-  registry.add<ChannelBackpropStats>("ChannelBackpropStats");
-  registry.add<SpatialBNGradient>("SpatialBNGradient");
 }
 #endif
 

@@ -37,6 +37,12 @@ Dims ConvolutionAttributes::transposed_shape(const View& x, const Dims& filter) 
                      window.place_transposed(x.shape().from(2), filter.from(2)).output);
 }
 
+Dims ConvolutionAttributes::fastest_layout(const Target& target, const View& image) const {
+  const bool relaid =
+      !order.channels_last() && dnn::prefers_channels_last(target.device, image.dtype(), target.precision);
+  return relaid ? dnn::channels_last(image.rank()) : Dims::iota(image.rank());
+}
+
 void ConvolutionAttributes::gradient(Gradient& g) {
   Arguments arguments = g.forward().arguments;
   const auto stop = arguments.find("no_gradient_to_input");
@@ -67,9 +73,7 @@ struct Conv : ConvolutionAttributes {
     const Dims shape = result_shape(x, order.channels_second<View>(filter).shape());
     require(bias == nullptr || bias->shape() == Dims{filter.size(0)}, "the bias must be a vector of {}",
             filter.size(0));
-    const bool relaid =
-        !order.channels_last() && dnn::prefers_channels_last(target.device, x.dtype(), target.precision);
-    return {x.dtype(), shape, relaid ? dnn::channels_last(x.rank()) : Dims()};
+    return {x.dtype(), shape, fastest_layout(target, x)};
   }
   void run(Context& ctx, const Tensor& input, const Tensor& filter, const Tensor* bias, Tensor& y) const {
     const View x = order.channels_second<View>(input);

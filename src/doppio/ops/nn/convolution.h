@@ -15,6 +15,8 @@ struct ConvolutionAttributes {
   Dims result_shape(const View& x, const Dims& filter) const;
   void describe_transposed(Schema& s);
   Dims transposed_shape(const View& x, const Dims& filter) const;
+  /// The order in memory of the axes, as the operator has them, of results like this image.
+  Dims fastest_layout(const Target& target, const View& image) const;
   static void gradient(Gradient& g);
   dnn::Window window_for(const View& x, const Dims& filter) const {
     return window.place(spatial_shape(x), filter.from(2)).window;

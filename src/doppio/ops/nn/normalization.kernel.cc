@@ -34,42 +34,6 @@ struct SoftmaxRow {
   }
 };
 
-struct MomentsFromSum {
-  float *mean, *variance;
-  const float *sum, *square_sum;
-  float count;
-
-  DOPPIO_HD void operator()(int64_t i) const {
-    mean[i] = sum[i] / count;
-    variance[i] = square_sum[i] / count - mean[i] * mean[i];
-  }
-};
-
-struct InverseRoot {
-  float epsilon;
-  DOPPIO_HD float operator()(float variance) const { return 1 / std::sqrt(variance + epsilon); }
-};
-
-struct ChannelFactors {
-  float *gain, *offset;
-  const float *mean, *variance, *scale, *bias;
-  float epsilon;
-
-  DOPPIO_HD void operator()(int64_t i) const {
-    gain[i] = scale[i] * InverseRoot{epsilon}(variance[i]);
-    offset[i] = bias[i] - gain[i] * mean[i];
-  }
-};
-
-struct MultiplyAdd {
-  DOPPIO_HD float operator()(float x, float gain, float offset) const { return x * gain + offset; }
-};
-
-struct WeightedPair {
-  float a, b;
-  DOPPIO_HD float operator()(float first, float second) const { return a * first + b * second; }
-};
-
 struct AddSquare {
   float weight;
   DOPPIO_HD float operator()(float total, float x) const { return total + weight * x * x; }
@@ -91,38 +55,6 @@ void SoftmaxKernel::operator()(B on) const {
   });
 }
 template void SoftmaxKernel::operator()(Backend) const;
-
-template <class B>
-void MomentsFromSums::operator()(B on) const {
-  for_each(on, mean.count(),
-           MomentsFromSum{mean.raw<float>(), variance.raw<float>(), sum.raw<float>(), square_sum.raw<float>(),
-                          static_cast<float>(count)});
-}
-template void MomentsFromSums::operator()(Backend) const;
-
-template <class B>
-void NormalizeChannels::operator()(B on) const {
-  const View gain = factors.select(0, 0);
-  const View offset = factors.select(0, 1);
-  for_each(on, gain.count(),
-           ChannelFactors{gain.raw<float>(), offset.raw<float>(), mean.raw<float>(), variance.raw<float>(),
-                          scale.raw<float>(), bias.raw<float>(), epsilon});
-  dispatch(NarrowFloats{}, x.dtype(),
-           [&]<class T>() { map<T, T, float, float>(on, MultiplyAdd{}, y, x, gain, offset); });
-}
-template void NormalizeChannels::operator()(Backend) const;
-
-template <class B>
-void Blend::operator()(B on) const {
-  map<float, float, float>(on, WeightedPair{a, b}, y, first, second);
-}
-template void Blend::operator()(Backend) const;
-
-template <class B>
-void InverseDeviation::operator()(B on) const {
-  map<float, float>(on, InverseRoot{epsilon}, values, values);
-}
-template void InverseDeviation::operator()(Backend) const;
 
 template <class B>
 void LocalResponse::operator()(B on) const {

@@ -40,6 +40,37 @@ struct ReturnFromWindows {
   }
 };
 
+/// Max and the averages, for channels-last images, whose channels share the search for the windows.
+struct ReturnByPixel {
+  float* dx;
+  const float *x, *y, *dy;
+  Covering covering;
+  int64_t channels;
+  Kind kind;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t pixel) const {
+    float* const out = dx + pixel * channels;
+    const float* const own = x + pixel * channels;
+    const int64_t place = take_digit(pixel, covering.input_pixels());
+    bool started = false;
+    // Each member keeps to its own channels, so it adds to what it wrote itself.
+    const auto add = [&](const auto& term) {
+      started ? team.each(channels, [&](int64_t c) { out[c] += term(c); })
+              : team.each(channels, [&](int64_t c) { out[c] = term(c); });
+      started = true;
+    };
+    covering.for_each_window(place, [&](int64_t window, int64_t, int64_t inside) {
+      const int64_t at = (pixel * covering.output_pixels() + window) * channels;
+      const float *const result = y + at, *const slope = dy + at;
+      if (kind == Kind::Max) return add([&](int64_t c) { return slope[c] * (own[c] == result[c] ? 1.0F : 0.0F); });
+      const float share = 1 / static_cast<float>(kind == Kind::Average ? inside : covering.geometry.taps());
+      add([&](int64_t c) { return slope[c] * share; });
+    });
+    if (!started) add([](int64_t) { return 0.0F; });
+  }
+};
+
 struct PowerOfSize {
   using Takes = Float;
   float factor, exponent;
@@ -120,11 +151,18 @@ struct PoolGradient {
   void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
     const View image = pool.order.channels_second<View>(x);
     const auto [window, output] = pool.placed(x);
+    const Covering covering(image, output, window);
+    const Kind kind = count_include_pad ? Kind::AverageWithPadding : K;
     dispatch(Floats{}, x.dtype(), [&]<class T>() {
       const auto dense = [&](const Tensor& tensor) { return ctx.in_order(tensor, layout(x)).template raw<T>(); };
-      each(ctx, dx.count(),
-           ReturnFromWindows<T>{dx.raw<T>(), dense(x), dense(y), dense(dy), Covering(image, output, window),
-                                by_pixel(x) ? image.size(1) : 1, count_include_pad ? Kind::AverageWithPadding : K, p},
+      const int64_t inner = by_pixel(x) ? image.size(1) : 1;
+      if constexpr (std::is_same_v<T, float> && K != Kind::Lp) {
+        if (inner > 1) {
+          return each_row(ctx, dx.count() / inner, inner,
+                          ReturnByPixel{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind});
+        }
+      }
+      each(ctx, dx.count(), ReturnFromWindows<T>{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind, p},
            32);
     });
   }
@@ -152,7 +190,7 @@ struct LRNGradient {
 using namespace pool_gradients;
 
 #ifdef __CUDACC__
-template void compile<Over<ReturnFromWindows, Floats>, PowerOfSize, ThroughResponse>();
+template void compile<Over<ReturnFromWindows, Floats>, ReturnByPixel, PowerOfSize, ThroughResponse>();
 #else
 void register_pool_gradients(Registry& registry) {
   registry.add<LpPool>("LpPool");

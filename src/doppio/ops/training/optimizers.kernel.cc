@@ -65,6 +65,17 @@ struct ApplyByRow {
   }
 };
 
+/// On the device, so that a graph can replay Adam.
+struct StartCorrection {
+  float* correction;
+  IndexList iteration;
+  double beta1, beta2;
+  DOPPIO_HD void operator()(int64_t) const {
+    const double steps = static_cast<double>(iteration[0]) + 1;
+    *correction = static_cast<float>(std::sqrt(1 - std::pow(beta2, steps)) / (1 - std::pow(beta1, steps)));
+  }
+};
+
 struct TrustRatio {
   float* rate;
   const float *squares, *decay, *trust, *most;
@@ -84,6 +95,12 @@ using SparseRules = Types<Adagrad, Adadelta, Adam, Momentum<2>>;
 void require_rows(const View& table, const View& indices, const View& gradient) {
   require(gradient.count() == indices.count() * table.shape().from(table.axis(0) + 1).product(),
           "the gradient must have a row for each index");
+}
+
+/// Like Context::updated. Programs start sparse moments from NumPy's integer zeros, so the state may be any numbers.
+void update_as_float(Context& ctx, Tensor& output, const Tensor& state) {
+  if (state.dtype() == DType::Float32) return ctx.updated(output, state);
+  ctx.copy(output = fresh(ctx, {DType::Float32, state.shape()}), state);
 }
 
 /// The inputs are the states, [indices,] the gradient, the rate and perhaps the iteration, and the outputs the states
@@ -108,6 +125,7 @@ struct Optimizer {
     for (size_t i = 0; i < Rule::kStates; ++i) {
       if (Rule::kGivesStep && i == Rule::kMoments) rate = input("lr");
       states[i] = input(Rule::kNames[i]);
+      if (Sparse && !Rule::kGivesStep && i > 0) s.of(Numbers{});
       s.output(Rule::kNames[i]).updates(states[i]);
     }
     if (Rule::kGivesStep && Rule::kStates == Rule::kMoments) rate = input("lr");
@@ -117,7 +135,7 @@ struct Optimizer {
       rate = input("lr");
       for (size_t i = 0; i < Rule::kExtras; ++i) s.output(Rule::kNames[Rule::kStates + i]).optional();
     }
-    if (std::is_same_v<Rule, Adam>) s.input("iteration").on_host().of(Indices{});
+    if (std::is_same_v<Rule, Adam>) s.input("iteration").of(Indices{});
     rule.describe(s);
   }
 
@@ -129,7 +147,7 @@ struct Optimizer {
     std::vector<TensorType> types(Rule::kStates + 2, type_of(*in[gradient_at]));
     for (size_t i = 0; i < Rule::kStates; ++i) {
       require_count(*in[states[i]], first.count(), Rule::kNames[i]);
-      types[i + (Rule::kGivesStep ? 1 : 0)] = type_of(*in[states[i]]);
+      types[i + (Rule::kGivesStep ? 1 : 0)].shape = in[states[i]]->shape();
     }
     return types;
   }
@@ -140,7 +158,9 @@ struct Optimizer {
     Apply<Rule> apply{rule, {}, {}, gradient.raw<float>(), in[rate]->raw<float>(), {}, kRun, gradient.count()};
     if constexpr (std::is_same_v<Rule, Adam>) {
       require_count(*in.back(), 1, "the iteration");
-      apply.rule.correct_for(in.back()->to_vector<int64_t>()[0]);
+      auto* const correction = ctx.scratch({}, DType::Float32).raw<float>();
+      each(ctx, 1, StartCorrection{correction, IndexList(*in.back()), rule.beta1, rule.beta2});
+      apply.rule.correction = correction;
     }
     const auto writable = [&](Tensor& output, const Tensor& input) {
       return (output.defined() ? output : output = fresh(ctx, type_of(input))).template raw<float>();
@@ -150,7 +170,7 @@ struct Optimizer {
       apply.extras[i - Rule::kStates] = out[i].raw<float>();
     for (size_t i = 0; i < Rule::kStates; ++i) {
       Tensor& state = out[i + (Rule::kGivesStep ? 1 : 0)];
-      if (Sparse) ctx.updated(state, *in[states[i]]);
+      if (Sparse) update_as_float(ctx, state, *in[states[i]]);
       apply.after[i] = writable(state, *in[states[i]]);
       apply.before[i] = Sparse ? apply.after[i] : in[states[i]]->template raw<float>();
     }
@@ -172,7 +192,8 @@ struct RowWiseSparseAdagrad {
   int64_t half_life = -1;
 
   void describe(Schema& s) {
-    inputs(s.takes(Float{}), {"parameters", "moments", "indices"}).of(Indices{}).input("gradient").input("lr");
+    inputs(s.takes(Float{}), {"parameters", "moments"}).of(Numbers{});
+    s.input("indices").of(Indices{}).input("gradient").input("lr");
     s.input("counts").optional().of(Types<double>{}).output("parameters").updates(0).output("moments").updates(1);
     rule.describe(s);
     s.attribute("counter_halflife", half_life,
@@ -186,11 +207,11 @@ struct RowWiseSparseAdagrad {
     require_count(moments, table.size(0), "the moments");
     require_count(lr, 1, "lr");
     if (half_life > 0) require_count(*counts, table.size(0), "the counts");
-    return {type_of(table), type_of(moments)};
+    return {type_of(table), {DType::Float32, moments.shape()}};
   }
   void run(Context& ctx, Inputs in, Tensor& table, Tensor& moments) const {
     ctx.updated(table, *in[0]);
-    ctx.updated(moments, *in[1]);
+    update_as_float(ctx, moments, *in[1]);
     const int64_t width = as_rows(table).size(1);
     RowUpdates(ctx, *in[2], table.size(0), width)(
         ApplyByRow{rule, table.raw<float>(), moments.raw<float>(), in[3]->raw<float>(), in[4]->raw<float>(),
@@ -237,7 +258,7 @@ using namespace optimizers;
 
 #ifdef __CUDACC__
 template void compile<Over<Apply, SparseRules>, Over<ApplySparsely, SparseRules>, Apply<Momentum<1>>, Apply<RmsProp>,
-                      InOrder<ApplyByRow>, TrustRatio>();
+                      InOrder<ApplyByRow>, StartCorrection, TrustRatio>();
 #else
 void register_optimizers(Registry& registry) {
   add_both<Adagrad>(registry, "Adagrad");

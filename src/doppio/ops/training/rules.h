@@ -79,7 +79,7 @@ struct Adam : Descent<3, 1> {
   static constexpr const char* kNames[] = {"parameters", "mean", "mean_square", "direction"};
   float beta1 = 0.9F;
   float beta2 = 0.999F;
-  float correction = 1;
+  const float* correction = nullptr;
 
   void describe(auto& s) {
     bool rectified = false;
@@ -89,15 +89,10 @@ struct Adam : Descent<3, 1> {
     s.attribute("enableRAdam", rectified, "not supported");
     require(!rectified, "enableRAdam is not supported");
   }
-  void correct_for(int64_t iteration) {
-    const double steps = static_cast<double>(iteration) + 1;
-    correction =
-        static_cast<float>(std::sqrt(1 - std::pow(double{beta2}, steps)) / (1 - std::pow(double{beta1}, steps)));
-  }
   DOPPIO_HD Reported operator()(State& state, float g, float lr) const {
     state[1] = beta1 * state[1] + (1 - beta1) * g;
     state[2] = beta2 * state[2] + (1 - beta2) * g * g;
-    const float direction = correction * state[1] / (std::sqrt(state[2]) + epsilon);
+    const float direction = *correction * state[1] / (std::sqrt(state[2]) + epsilon);
     state[0] += lr * direction;
     return {direction};
   }
