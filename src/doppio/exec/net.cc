@@ -56,12 +56,10 @@ Net::Net(const std::shared_ptr<const NetDef>& net, Workspace& workspace, const S
     }
     return bound;
   };
-  for (size_t i = 0; i < net->operators.size(); ++i) {
-    falls_back_ |= executor_
-                       .add(net->operators[i], i, {bind(net->operators[i].inputs), bind(net->operators[i].outputs), {}},
-                            &workspace)
-                       .falls_back();
-  }
+  steps_.emplace(*net, [&](const OperatorDef& op) { return executor_.placement_of(op, 0).target.device.is_gpu(); });
+  for (const auto& [op, position] : steps_->items())
+    falls_back_ |= executor_.add(*op, position, {bind(op->inputs), bind(op->outputs), {}}, &workspace).falls_back();
+  executor_.replay_steady_steps();
 }
 
 void Net::run(Profile* profile) {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 #include "doppio/exec/executor.h"
+#include "doppio/graph/workspace_steps.h"
 
 namespace doppio {
 
@@ -23,9 +24,12 @@ class Net {
   void run_as_body() { executor_.run(); }
   /// Whether some operator runs on the host although it was placed on a GPU.
   bool falls_back() const { return falls_back_; }
+  /// How many of its steps a GPU replays as graphs.
+  size_t recorded_steps() const { return executor_.recorded_steps(); }
 
  private:
   std::vector<std::shared_ptr<Blob>> blobs_;
+  std::optional<graph::WorkspaceSteps> steps_;
   Executor executor_;
   bool falls_back_ = false;
   std::shared_ptr<BlobLock> lock_;

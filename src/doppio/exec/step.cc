@@ -140,7 +140,7 @@ void Step::run_without_lock() {
   placement_.surroundings.lock->lend_to_compute([&] { op_->run(context_, inputs_, outputs_); });
 }
 
-void Step::execute(const Binding& blobs, bool beside_others) {
+void Step::execute(const Binding& blobs, bool beside_others, std::optional<Observer> observer) {
   const Schema& schema = op_->schema();
   const Target target = gather_inputs(blobs);
   infer_types(target);
@@ -167,6 +167,7 @@ void Step::execute(const Binding& blobs, bool beside_others) {
 
   for (size_t i = 0; i < output_count_; ++i)
     require(outputs_[i].defined() || schema.output_port(i).object, "output {} was not set", i);
+  if (observer && target.device.is_gpu() && !beside_others) (*observer)(inputs_, outputs_);
   for (size_t i = 0; i < output_count_; ++i) {
     const Port& port = schema.output_port(i);
     if (port.object) continue;
@@ -213,7 +214,7 @@ void Step::release() {
   outputs_.clear();
 }
 
-void Step::run(const Binding& blobs) {
+void Step::run(const Binding& blobs, std::optional<Observer> observer) {
   const bool wanted = placement_.surroundings.lock && placement_.surroundings.lock->is_wanted();
   if (wanted && needs_lock_) context_.wait([] { std::this_thread::yield(); });
   std::shared_ptr<std::mutex> mutex;  // outlives the lock even if the step clears its blob
@@ -225,7 +226,7 @@ void Step::run(const Binding& blobs) {
   try {
     if (repeatable_ && !wanted && try_repeat(blobs)) return context_.end();
     repeatable_ = false;
-    execute(blobs, wanted && !needs_lock_);
+    execute(blobs, wanted && !needs_lock_, observer);
     repeatable_ = !wanted && is_repeatable(blobs);
   } catch (...) {
     release();

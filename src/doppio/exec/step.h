@@ -20,6 +20,9 @@ class Step {
     Surroundings surroundings;
   };
 
+  /// Sees what a step on a GPU ran on, before the outputs are published. It is not called if the step lent its lock.
+  using Observer = FunctionRef<void(Inputs, Outputs)>;
+
   /// The definition must outlive the step.
   Step(const OperatorDef& definition, const Placement& placement);
 
@@ -33,7 +36,7 @@ class Step {
   /// Builds the operator's bodies. The workspace holds its inputs and outputs by name.
   void prepare(Workspace& workspace);
   /// Every call must give the same blobs. An error ends with a description of the inputs.
-  void run(const Binding& blobs);
+  void run(const Binding& blobs, std::optional<Observer> observer = {});
   /// The types that `run` would give its outputs.
   std::vector<TensorType> infer(const Binding& blobs);
 
@@ -54,7 +57,7 @@ class Step {
   void infer_types(const Target& target);
   Tensor make_output(const Binding& blobs, size_t index, Device device, bool may_reuse);
   const Tensor* find_replaceable(const Binding& blobs, size_t index, FunctionRef<bool(const Tensor&)> suits) const;
-  void execute(const Binding& blobs, bool beside_others);
+  void execute(const Binding& blobs, bool beside_others, std::optional<Observer> observer);
   void run_without_lock();
   bool is_repeatable(const Binding& blobs) const;
   bool try_repeat(const Binding& blobs);

@@ -13,6 +13,19 @@ bool precedes(const Lifetime& a, const Lifetime& b) { return (a.users & b.ended_
 
 }  // namespace
 
+std::vector<std::vector<size_t>> parents_of(std::span<const TaskSet> ancestors) {
+  std::vector<std::vector<size_t>> parents(ancestors.size());
+  for (size_t task = 0; task < ancestors.size(); ++task) {
+    TaskSet unordered = ancestors[task];
+    for (size_t earlier = task; earlier-- > 0;) {
+      if (!unordered[earlier]) continue;
+      parents[task].push_back(earlier);
+      unordered &= ~ancestors[earlier];
+    }
+  }
+  return parents;
+}
+
 int64_t assign_offsets(std::span<Lifetime* const> buffers) {
   // The largest go first, each into the lowest gap that it fits.
   std::vector<Lifetime*> by_size(buffers.begin(), buffers.end());

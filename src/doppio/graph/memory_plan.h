@@ -10,6 +10,9 @@ namespace doppio::graph {
 inline constexpr size_t kMaxTasks = 1024;
 using TaskSet = std::bitset<kMaxTasks>;
 
+/// For each task, those of its ancestors that are not ancestors of the others.
+std::vector<std::vector<size_t>> parents_of(std::span<const TaskSet> ancestors);
+
 /// Memory that some tasks need. Tasks may run in any order that their dependencies allow, or at once.
 struct Lifetime {
   int64_t bytes = 0;

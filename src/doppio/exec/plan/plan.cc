@@ -145,18 +145,14 @@ void Plan::try_recording() {
   ++recording_attempts_;
   if (body.size() < kWorthAGraph) return;
 
-  std::vector<std::vector<size_t>> order(body.size());
+  std::vector<graph::TaskSet> ancestors(body.size());
   for (size_t part = 0; part < body.size(); ++part) {
-    graph::TaskSet unordered = schedule_.tasks[body[part]].ancestors;
-    for (size_t earlier = part; earlier-- > 0;) {
-      if (!unordered[body[earlier]]) continue;
-      order[part].push_back(earlier);
-      unordered &= ~schedule_.tasks[body[earlier]].ancestors;
-    }
+    for (size_t earlier = 0; earlier < part; ++earlier)
+      ancestors[part][earlier] = schedule_.tasks[body[part]].ancestors[body[earlier]];
   }
   try {
     checking_.clear();
-    recording_.emplace(schedule_.device, order, [&](size_t part) {
+    recording_.emplace(schedule_.device, graph::parents_of(ancestors), [&](size_t part) {
       run_task(body[part]);
       Step* const step = schedule_.tasks[body[part]].step;
       if (step != nullptr && step->may_have_fault()) checking_.push_back(step);
