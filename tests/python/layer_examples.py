@@ -157,7 +157,10 @@ EXAMPLES = {
     "PadImage": [example for mode in ["constant", "reflect", "edge"] for example in padded(mode)],
     "SpaceToBatch": [ex([floats(2, 3, 4, 2)], in_blocks, pad=1)],
     "BatchToSpace": [ex([in_blocks(counting(2, 3, 4, 2, dtype=np.float32))], lambda _: counting(2, 3, 4, 2), pad=1)],
-    "SpatialNarrowAs": [ex([floats(2, 3, 4, 5), counting(2, 1, 3, 2)], lambda a, _: a[..., :3, :2], (0, 1))],
+    "SpatialNarrowAs": [
+        ex([floats(2, 3, 4, 5), like], lambda a, _: a[..., :3, :2], (0, 1))
+        for like in (counting(2, 3, 3, 2), counting(2, 3, 2))
+    ],
     "PackedInt8BGRANHWCToNCHWCStylizerPreprocess": [
         ex([PIXELS, MEANS], lambda x, m: np.moveaxis(x[..., :3] - m, 3, 1), noise_std=0.0),
         ex([PIXELS, MEANS], None),

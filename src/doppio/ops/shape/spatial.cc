@@ -46,9 +46,10 @@ struct Blocks {
 };
 
 View corner_like(const View& image, const View& like) {
-  require(image.rank() == like.rank() && image.rank() >= 3 && image.size(0) == like.size(0) &&
+  require(image.rank() >= 3 && like.rank() >= 3 && image.size(0) == like.size(0) &&
+              (like.rank() == 3 || (like.rank() == image.rank() && like.size(1) == image.size(1))) &&
               image.size(-2) >= like.size(-2) && image.size(-1) >= like.size(-1),
-          "A and B must have one rank and batch, and B no more rows or columns");
+          "B must have A's batch, A's channels or no such axis, and no more rows or columns");
   return image.slice(-2, 0, like.size(-2)).slice(-1, 0, like.size(-1));
 }
 
