@@ -5,7 +5,7 @@ import pytest
 
 import doppio as dp
 from caffe2_models import feed, fresh_workspace, names, normal, on, start  # noqa: F401
-from doppio.caffe2 import brew, caffe2_pb2, core, workspace
+from doppio.caffe2 import brew, caffe2_pb2, core, utils, workspace
 from doppio.caffe2.cnn import CNNModelHelper
 from doppio.caffe2.model_helper import ExtractPredictorNet, ModelHelper
 from doppio.caffe2.modeling.parameter_sharing import ParameterSharing
@@ -149,6 +149,23 @@ def test_top_k_accuracy_and_the_iteration(device):
         start(model, scores=np.float32([[3, 2, 1], [3, 2, 1]]), labels=np.int32([1, 2]))
     workspace.RunNet(model.net, 3)
     assert (workspace.FetchBlob("top2"), workspace.FetchBlob("iteration").tolist()) == (0.5, [3])
+
+
+def test_layers_without_gradients_on_records_of_a_database(device, tmp_path):
+    rows, path = normal(3, 5), str(tmp_path / "rows")
+    database = workspace.C.create_db("minidb", path, workspace.C.Mode.new)
+    for index, row in enumerate(rows):
+        record = caffe2_pb2.TensorProtos(protos=[utils.NumpyArrayToCaffe2Tensor(row)])
+        database.new_transaction().put(str(index), record.SerializeToString())
+    database.close()
+    with on(device):
+        model = ModelHelper()
+        batch = brew.db_input(model, ["batch"], batch_size=3, db=path, db_type="minidb")
+        rounded = brew.fused_8bit_rowwise_quantized_to_float(model, model.FloatToFused8BitRowwiseQuantized(batch), "y")
+        brew.arg_min(model, rounded, "least", keepdims=False)
+        start(model)
+    workspace.RunNet(model.net)
+    assert_same(workspace.FetchBlob("least"), rows.argmin(1))
 
 
 def test_a_branch_in_a_loop_keeps_its_blobs_to_itself(device):

@@ -163,3 +163,11 @@ def test_state_has_the_names_of_caffe2s_checkpoints():
 def test_mistakes(sparse, mistake, message):
     with pytest.raises(dp.Error, match=message):
         mistake(bowl(sparse))
+
+
+def test_the_updates_follow_a_model_that_is_moved_afterwards():
+    model = bowl()
+    optimizer.build_sgd(model, RATE, momentum=0.9)
+    model.RunAllOnGPU()
+    trained(model)
+    assert {workspace.C.Workspace.current.handle.tensor(name).device for name in ("w", "w_momentum")} == {"cuda:0"}
