@@ -171,6 +171,22 @@ def test_ranks_that_disagree_get_an_error_and_can_go_on():
     run_on_ranks(check_disagreements)
 
 
+def check_overlap():
+    """Rank 1 starts only after rank 0 has gone on, and finishes before rank 0 asks for its result."""
+    run("CreateCommonWorld", "", "world")
+    run("CloneCommonWorld", "world", "clone")
+    feed(x=counting(100_000))
+    start, finish = op("StartAllreduce", "world x", "pending"), op("FinishCollective", "pending x", "x")
+    meet = op("Barrier", "clone", "")
+    workspace.RunNetOnce(net(*([meet, start, finish, meet] if RANK else [start, meet, meet, finish])))
+    assert_same(workspace.FetchBlob("x"), 2 * counting(100_000))
+
+
+@needs_mpi
+def test_a_started_collective_goes_on_beside_the_net():
+    run_on_ranks(check_overlap)
+
+
 def check_waits():
     """Rank 1 joins each of rank 0's barriers only when rank 0 has told it to, in another world."""
     run("CreateCommonWorld", "", "world")

@@ -15,7 +15,7 @@ from doppio.caffe2.model_helper import ModelHelper
 from jobs import RANK, launch, mpirun, needs_mpi, run_on_ranks
 from support import assert_close, assert_same, two_gpus
 
-BATCH, STEPS = 12, 4
+BATCH, STEPS = 12, 8  # enough steps for a GPU to replay them as a graph
 
 
 def batch(step):
@@ -273,7 +273,7 @@ def test_block_momentum(nesterov):
 
 def test_blob_sync_learning_rates_and_export():
     model = train(build([0, 1]))
-    assert_close(workspace.FetchBlobs(dpm.GetLearningRateBlobNames(model)), [0.05])
+    assert_close(workspace.FetchBlobs(dpm.GetLearningRateBlobNames(model)), [0.2 * 0.5 ** (STEPS // 2)])
     syncing = core.Net("syncing")
     dpm.AddBlobSync(model, ["label"], syncing)
     workspace.RunNetOnce(syncing)
