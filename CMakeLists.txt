@@ -6,11 +6,16 @@ find_program(NVCC nvcc)
 include(CMakeDependentOption)
 cmake_dependent_option(DOPPIO_CUDA "Build the CUDA backend" ON NVCC OFF)
 option(DOPPIO_TESTS "Build the tests and examples" OFF)
+set(DOPPIO_SANITIZE "" CACHE STRING "address (with UBSan) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+if(DOPPIO_SANITIZE)
+  include(cmake/Sanitizers.cmake)
+endif()
 
 set(DOPPIO_WITH_CUDA false)
 if(DOPPIO_CUDA)

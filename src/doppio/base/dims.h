@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -28,9 +29,9 @@ class Dims {
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  int64_t& operator[](int64_t i) { return values_[i]; }
-  int64_t operator[](int64_t i) const { return values_[i]; }
-  int64_t back() const { return values_[size_ - 1]; }
+  int64_t& operator[](int64_t i) { return values_[inside(i)]; }
+  int64_t operator[](int64_t i) const { return values_[inside(i)]; }
+  int64_t back() const { return values_[inside(size_ - 1)]; }
   int64_t* begin() { return values_; }
   int64_t* end() { return values_ + size_; }
   const int64_t* begin() const { return values_; }
@@ -72,6 +73,12 @@ class Dims {
   }
 
  private:
+  /// AddressSanitizer cannot see an index that passes the size but stays in the array.
+  int64_t inside(int64_t i) const {
+    assert(i >= 0 && i < size_);
+    return i;
+  }
+
   int64_t values_[kMaxDims];
   int size_ = 0;
 };

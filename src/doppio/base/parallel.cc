@@ -11,6 +11,7 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/base/sanitizers.h"
 
 namespace doppio {
 namespace {
@@ -45,6 +46,20 @@ int default_limit() {
 // The handler must be in place even if another library starts the shared pool and forks before our first call.
 [[gnu::constructor]] void prepare_for_fork() { default_limit(); }
 
+/// libgomp is not instrumented, so ThreadSanitizer is told how it starts and joins a team.
+[[gnu::no_sanitize_thread]] void run_team(int threads, FunctionRef<void()> member) {
+  char start = 0;
+  char end = 0;
+  sanitizers::release(&start);
+#pragma omp parallel num_threads(threads)
+  {
+    sanitizers::acquire(&start);
+    member();
+    sanitizers::release(&end);
+  }
+  sanitizers::acquire(&end);
+}
+
 }  // namespace
 
 int num_threads() {
@@ -66,15 +81,14 @@ void parallel_workers(int64_t limit, FunctionRef<void(int, int)> body) {
   std::exception_ptr failure;
   std::atomic_flag failed;
   // The team always has one size, because libgomp ends and restarts threads when the size changes.
-#pragma omp parallel num_threads(threads)
-  {
+  run_team(threads, [&] {
     const auto workers = static_cast<int>(std::min<int64_t>(limit, omp_get_num_threads()));
     try {
       if (omp_get_thread_num() < workers) body(omp_get_thread_num(), workers);
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();
     }
-  }
+  });
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -5,6 +5,8 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/base/sanitizers.h"
+#include "doppio/device/sim/failures.h"
 
 namespace doppio {
 namespace {
@@ -20,22 +22,29 @@ int64_t size_class(int64_t bytes, int64_t granule) {
   return round_up(std::max<int64_t>(bytes, 1), std::max(step, granule));
 }
 
+/// Work that is still queued may need the whole block, and then a simulated stream sets the fence in its turn.
+Block fenced(Block block, int64_t usable) {
+  if (sanitizers::kWatchAddresses && block.uses.known_done()) sanitizers::fence(block.data, usable, block.bytes);
+  return block;
+}
+
 }  // namespace
 
 CachingAllocator::CachingAllocator(Source source, int64_t cache_limit, int64_t total_limit)
     : source_(std::move(source)), stats_{.cache_limit = cache_limit, .total_limit = total_limit} {}
 
 Block CachingAllocator::allocate(int64_t bytes, Stream stream) {
+  if (sim::should_fail()) throw OutOfMemory(text("out of {} memory: a simulated failure", source_.name));
   const int64_t rounded = size_class(bytes, source_.granule);
   if (auto block = take_cached(rounded, stream)) {
     for (const Event use : block->uses) {
       if (!use.is_on(stream)) use.wait();
     }
-    return std::move(*block);
+    return fenced(std::move(*block), bytes);
   }
-  if (auto block = acquire(rounded)) return std::move(*block);
+  if (auto block = acquire(rounded)) return fenced(std::move(*block), bytes);
   empty_cache();
-  if (auto block = acquire(rounded)) return std::move(*block);
+  if (auto block = acquire(rounded)) return fenced(std::move(*block), bytes);
 
   const MemoryStats now = stats();
   const std::string limit = rounded > now.total_limit - now.used_bytes ? text(", limit {}", now.total_limit) : "";
@@ -103,7 +112,7 @@ void CachingAllocator::free(Block block) noexcept {
     stats_.used_bytes -= block.bytes;
     stats_.cached_bytes += block.bytes;
     std::deque<Cached>& list = by_size_[block.bytes];
-    list.push_back({std::move(block), ++clock_});
+    list.push_back({fenced(std::move(block), 0), ++clock_});
     const int64_t limit = stats_.cache_limit;
     if (stats_.cached_bytes <= limit) return;
     lock.unlock();

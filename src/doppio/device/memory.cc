@@ -118,7 +118,7 @@ Block allocate_on(Stream stream, int64_t bytes) {
   stream.require_running();
   Block block = allocate_reclaiming(memory_of(stream.device()), bytes, stream);
   if (!stream.is_host() && gpus_are_simulated()) {
-    sim::poison(stream.device().index, stream.native(), block.data, bytes);
+    sim::poison(stream.device().index, stream.native(), block.data, bytes, block.bytes);
     block.uses.add(stream.mark());
   }
   return block;

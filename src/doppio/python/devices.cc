@@ -1,6 +1,7 @@
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
 #include "doppio/device/sim/driver.h"
+#include "doppio/device/sim/failures.h"
 #include "doppio/python/capsules.h"
 #include "doppio/python/values.h"
 
@@ -103,6 +104,7 @@ void bind_devices(nb::module_& module) {
              "Counts the GPUs without starting CUDA, so a child forked afterwards can use them.");
   module.def("has_gpu", has_gpu);
   module.def("simulated_waits", sim::waits);
+  module.def("inject_failures", sim::inject_failures, "after"_a, "count"_a);
   module.def("device_name", [](nb::handle device) { return to_string(device_from(device)); });
   module.def("device_info", [](nb::handle device) {
     const DeviceInfo info = device_info(device_from(device));

@@ -4,6 +4,7 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/base/sanitizers.h"
 #include "doppio/tensor/shared_host_work.h"
 
 namespace doppio {
@@ -37,9 +38,10 @@ Storage::Storage(Device device, DType dtype, int64_t count, Memory memory)
     pool_ = &pool;
   } else {
     const bool vectors_matter = bytes_ >= 16 * kCacheLine;
-    void* data =
-        vectors_matter ? std::aligned_alloc(kCacheLine, round_up(bytes_, kCacheLine)) : std::malloc(bytes_ + 1);
+    const int64_t capacity = vectors_matter ? round_up(bytes_, kCacheLine) : bytes_ + 1;
+    void* data = vectors_matter ? std::aligned_alloc(kCacheLine, capacity) : std::malloc(capacity);
     if (data == nullptr) throw OutOfMemory(text("out of host memory: cannot allocate {} bytes", bytes_));
+    sanitizers::fence(data, bytes_, capacity);
     block_.data = static_cast<std::byte*>(data);
   }
 }

@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
+#include "doppio/base/sanitizers.h"
 
 namespace doppio::cpu {
 namespace {
@@ -30,6 +32,7 @@ DeviceInfo host_info() { return {processor_name(), physical_memory(), num_thread
 
 void* map_pages(int64_t bytes) {
   bytes = round_up(bytes, kPage);
+  if (sanitizers::kWatchAddresses) return std::aligned_alloc(kPage, bytes);  // which guards both ends
   const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
   void* mapped = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -43,6 +46,9 @@ void* map_pages(int64_t bytes) {
   return aligned;
 }
 
-void unmap_pages(void* memory, int64_t bytes) { munmap(memory, bytes); }
+void unmap_pages(void* memory, int64_t bytes) {
+  if (sanitizers::kWatchAddresses) return std::free(memory);
+  munmap(memory, bytes);
+}
 
 }  // namespace doppio::cpu

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
 
-#include <atomic>
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/base/sanitizers.h"
 #include "doppio/device/cpu/host.h"
+#include "doppio/device/sim/failures.h"
 
 namespace doppio::sim {
 namespace {
@@ -55,16 +57,18 @@ class Graph final : public GpuGraph {
       size_t next = parts.size() - 1;
       while (done[next] || !std::ranges::all_of(order[next], is_done)) --next;
       done[next] = true;
-      std::ranges::move(parts[next], std::back_inserter(works_));
+      std::ranges::move(parts[next], std::back_inserter(*works_));
     }
   }
   void launch(NativeStream stream) const override {
-    for (const auto& work : works_) enqueue(device_, stream, work);
+    enqueue(device_, stream, [works = works_] {
+      for (const auto& work : *works) work();
+    });
   }
 
  private:
   int device_;
-  Works works_;
+  std::shared_ptr<Works> works_ = std::make_shared<Works>();
 };
 
 class Driver final : public GpuDriver {
@@ -122,7 +126,7 @@ class Driver final : public GpuDriver {
   }
 
   void copy(int device, NativeStream stream, void* dst, const void* src, int64_t bytes) override {
-    enqueue(device, stream, [=] { std::memcpy(dst, src, bytes); });
+    sim::enqueue(device, stream, [=] { std::memcpy(dst, src, bytes); });
   }
 
   void synchronize(int device, NativeStream stream) override {
@@ -150,6 +154,7 @@ class Driver final : public GpuDriver {
   }
 
   void make_wait(int device, NativeStream stream, NativeEvent event) override {
+    const std::scoped_lock lock(mutex_);
     enqueue(device, stream, [position = *static_cast<Position*>(event)] { position.queue->run_until(position.count); });
   }
 
@@ -207,18 +212,24 @@ class Driver final : public GpuDriver {
   std::array<int64_t, kMaxGpus> used_{};
 };
 
+Driver& driver() { return dynamic_cast<Driver&>(gpu_driver()); }
+
 }  // namespace
 
 GpuDriver& start_driver(int device_count) { return *new Driver(device_count); }
 
 void enqueue(int device, NativeStream stream, std::function<void()> work) {
-  dynamic_cast<Driver&>(gpu_driver()).enqueue(device, stream, std::move(work));
+  require(!should_fail(), "cuda:{}: a simulated failure to start work", device);
+  driver().enqueue(device, stream, std::move(work));
 }
 
-int64_t waits() { return dynamic_cast<Driver&>(gpu_driver()).waits(); }
+int64_t waits() { return driver().waits(); }
 
-void poison(int device, NativeStream stream, void* memory, int64_t bytes) {
-  enqueue(device, stream, [=] { std::memset(memory, 0xff, bytes); });
+void poison(int device, NativeStream stream, void* memory, int64_t bytes, int64_t capacity) {
+  driver().enqueue(device, stream, [=] {
+    sanitizers::fence(memory, bytes, capacity);
+    std::memset(memory, 0xff, bytes);
+  });
 }
 
 }  // namespace doppio::sim

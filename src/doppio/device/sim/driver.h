@@ -15,6 +15,7 @@ void enqueue(int device, NativeStream stream, std::function<void()> work);
 int64_t waits();
 
 /// Queues the overwriting of a block that is handed out, so that reading it before writing gives NaN or -1.
-void poison(int device, NativeStream stream, void* memory, int64_t bytes);
+/// AddressSanitizer guards the rest of its capacity from then on.
+void poison(int device, NativeStream stream, void* memory, int64_t bytes, int64_t capacity);
 
 }  // namespace doppio::sim
