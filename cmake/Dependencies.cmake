@@ -1,7 +1,10 @@
-# Some dependencies come as wheels, so the Python environment is searched too.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(sys.prefix, end='')" OUTPUT_VARIABLE python_prefix)
-list(APPEND CMAKE_PREFIX_PATH ${python_prefix} ${Python_SITEARCH})
+# Some dependencies come as wheels. Under pip they are in a temporary environment, not in the interpreter's own.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "from importlib.metadata import *; print(distribution('nanobind').locate_file(''), end='')"
+  OUTPUT_VARIABLE site_packages COMMAND_ERROR_IS_FATAL ANY)
+get_filename_component(python_prefix ${site_packages}/../../.. ABSOLUTE)
+list(APPEND CMAKE_PREFIX_PATH ${python_prefix} ${site_packages})
 
 find_package(CLI11 REQUIRED)
 find_package(dnnl 3 REQUIRED)
@@ -19,7 +22,7 @@ pkg_check_modules(ffmpeg IMPORTED_TARGET libavformat>=59 libavcodec libavutil li
 find_library(OPENCV_OPTFLOW_LIBRARY opencv_optflow)
 find_path(OPENCV_INCLUDE_DIR opencv2/optflow.hpp PATH_SUFFIXES opencv4)
 pkg_check_modules(mpi IMPORTED_TARGET mpi-c)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${Python_SITEARCH}/tvm_ffi/3rdparty/dlpack/include REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${site_packages}/tvm_ffi/3rdparty/dlpack/include REQUIRED)
 
 if(DOPPIO_CUDA)
   find_package(CUDAToolkit 13 REQUIRED)

@@ -15,11 +15,19 @@ function(doppio_library target kind)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endfunction()
 
+# The same path before and after installing. To leave room for another, CMake would add the working directory.
+function(doppio_run_path target)
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${ARGN}")
+endfunction()
+
 function(doppio_module target folder)
   doppio_library(${target} MODULE)
   file(GLOB sources CONFIGURE_DEPENDS src/doppio/${folder}/*.cc src/doppio/${folder}/*.cu)
   target_sources(${target} PRIVATE ${sources})
   target_link_libraries(${target} PRIVATE doppio)
+  doppio_run_path(${target} $ORIGIN)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${target} DESTINATION lib)
 endfunction()
 
 # Adds folders of src/doppio. What lies under cuda/ needs CUDA, and nvcc compiles each *.kernel.cc a second time.

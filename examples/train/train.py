@@ -8,18 +8,17 @@ exports the net, and measures it on new pictures with `doppio run`.
 
 import argparse
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import doppio as dp
 from doppio.caffe2 import brew, caffe2_pb2, core, optimizer, utils, workspace
 from doppio.caffe2.model_helper import ModelHelper
 from doppio.caffe2.predictor import mobile_exporter
 
-DOPPIO = Path(dp.__file__).parents[2] / "bin" / "doppio"
 DIRECTIONS = np.array([(0, 1), (1, 0), (-1, 1), (1, 1)])  # across, down, rising, falling
 SIDE = 12
 BATCH = 32
@@ -115,7 +114,7 @@ def accuracy_of_export(folder: Path) -> float:
     np.savez(folder / "test.npz", picture=pictures)
     arguments = "run predict_net.pb --init init_net.pb --input test.npz --output predictions.npz"
     print("doppio", arguments, flush=True)
-    subprocess.run([DOPPIO, *arguments.split()], cwd=folder, check=True)
+    subprocess.run([sys.executable, "-m", "doppio", *arguments.split()], cwd=folder, check=True)
     return float(np.mean(np.load(folder / "predictions.npz")["probabilities"].argmax(1) == labels))
 
 

@@ -1,9 +1,9 @@
 """A tensor runtime that moves arrays at the speed of the hardware, and runs Caffe2 models."""
 
-# First, so that a conda environment's own libstdc++ is loaded, which its PyTorch needs, and not the system's older one.
-import numpy  # noqa: F401
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from doppio import ops, video
+from doppio import ops
 from doppio._core import (
     Error,
     Event,
@@ -31,9 +31,25 @@ from doppio._core import (
     synchronize,
     zeros,
 )
-from doppio._nest import to
-from doppio._operator import operator
-from doppio._prefetch import prefetch
+
+if TYPE_CHECKING:
+    from doppio import video
+    from doppio._nest import to
+    from doppio._operator import operator
+    from doppio._prefetch import prefetch
+else:
+    # These need NumPy, which takes longer to import than all the rest.
+    _DEFERRED = {"operator": "._operator", "prefetch": "._prefetch", "to": "._nest", "video": ".video"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'doppio' has no attribute '{name}'")
+        module = import_module(_DEFERRED[name], __name__)
+        return globals().setdefault(name, getattr(module, name, module))
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "Error",

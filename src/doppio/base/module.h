@@ -1,17 +1,11 @@
 #pragma once
 
-#include <dlfcn.h>
-
-#include "doppio/base/check.h"
+#include <string_view>
 
 namespace doppio {
 
 /// Loads a part of doppio that depends on a large library, and returns its table of functions.
-/// It is inline because dlopen searches the run path of its caller.
-inline const void* load_module(const char* file, std::string_view needs) {
-  void* const library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail("{}: {}", needs, dlerror());
-  return dlsym(library, "doppio_module");
-}
+/// The file lies beside doppio's libraries. `needs` tells the user what to install if it does not load.
+const void* load_module(const char* file, std::string_view needs);
 
 }  // namespace doppio

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "doppio/base/check.h"
 #include "doppio/base/module.h"
 
 namespace doppio::cluster {
@@ -25,8 +26,8 @@ bool was_launched() { return std::getenv("PMIX_RANK") != nullptr || std::getenv(
 const MpiModule& mpi() {
   static const auto& module = *static_cast<const MpiModule*>(
       load_module("libdoppio_mpi.so",
-                  "a common world of several processes needs MPI (on Debian, build with libopenmpi-dev and "
-                  "openmpi-bin)"));
+                  "a common world of several processes needs MPI (on Debian, install libopenmpi-dev and "
+                  "openmpi-bin, before building if doppio comes from source)"));
   return module;
 }
 

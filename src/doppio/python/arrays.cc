@@ -16,8 +16,10 @@ bool is_torch(nb::handle object) {
 
 /// Subclasses of ndarray may mean more than their buffer says, as masked arrays do.
 bool has_plain_buffer(nb::handle object) {
-  const std::string_view type = Py_TYPE(object.ptr())->tp_name;
-  return type == "numpy.ndarray" || !nb::hasattr(object, "__array_interface__");
+  static nb::handle ndarray;  // found by its name, so that NumPy need not be imported
+  if (!ndarray.is_valid() && std::string_view(nb::repr(object.type()).c_str()) == "<class 'numpy.ndarray'>")
+    ndarray = object.type();
+  return object.type().is(ndarray) || !nb::hasattr(object, "__array_interface__");
 }
 
 }  // namespace

@@ -7,13 +7,16 @@ namespace doppio::video {
 const DecoderModule& decoder_module() {
   static const auto& module = *static_cast<const DecoderModule*>(
       load_module("libdoppio_ffmpeg.so",
-                  "video needs FFmpeg's libraries (on Debian, build with libavformat-dev and libswscale-dev)"));
+                  "video needs the FFmpeg that doppio was built with (on Debian, install libavformat-dev and "
+                  "libswscale-dev, before building if doppio comes from source)"));
   return module;
 }
 
 const FlowModule& flow_module() {
-  static const auto& module = *static_cast<const FlowModule*>(load_module(
-      "libdoppio_opencv.so", "optical flow needs OpenCV with optflow (on Debian, build with libopencv-contrib-dev)"));
+  static const auto& module = *static_cast<const FlowModule*>(
+      load_module("libdoppio_opencv.so",
+                  "optical flow needs the OpenCV that doppio was built with (on Debian, install libopencv-contrib-dev, "
+                  "before building if doppio comes from source)"));
   return module;
 }
 
