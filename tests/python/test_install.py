@@ -10,7 +10,8 @@ from support import PROGRAM, run_python
 def test_import_loads_no_heavy_library():
     script = """
         import re, sys, doppio
-        print("numpy" in sys.modules, re.findall("libcud|libcublas|libav|libopencv|libmpi", open("/proc/self/maps").read()))
+        libraries = re.findall("libcud|libcublas|libav|libopencv|libmpi", open("/proc/self/maps").read())
+        print("numpy" in sys.modules, libraries)
     """
     assert run_python(script) == "False []\n"
 
