@@ -6,7 +6,7 @@ import copy
 import difflib
 import itertools
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -71,6 +71,7 @@ class Net:
         # The external inputs and all outputs. None once the message was handed out, since it may have been edited.
         self._defined: set[str] | None = None
         self._promised: set[str] = set()
+        self._last_numbers: dict[str, int] = {}
         self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
 
     def Name(self) -> str:
@@ -155,8 +156,13 @@ class Net:
         `ys` lists the results, whose gradients are ones, or maps each to the blob that holds its gradient.
         """
         backward = backward_pass(self._net.op[skip:], ys)
-        for position, keep in sorted(backward.keeps, key=lambda each: -each[0]):
-            self.Proto().op.insert(skip + position, keep)
+        if backward.keeps:
+            # Sorting, unlike copying, leaves valid the operators that the program holds.
+            places = [*range(len(self._net.op)), *(skip + position - 0.5 for position, _ in backward.keeps)]
+            self.extend_ops(keep for _, keep in backward.keeps)
+            held = list(self._net.op)
+            place_of = dict(zip(map(id, held), places, strict=True))
+            self._net.op.sort(key=lambda op: place_of[id(op)])
         self.extend_ops(backward.operators)
         for op in backward.operators:
             _immediate.run_if_on(op)
@@ -196,24 +202,32 @@ class Net:
             raise KeyError(f'net "{self}" has no blob "{blob_name!s}"')
         return BlobReference(blob_name, self)
 
+    def _first_free(self, spell: Callable[[int], str], is_taken: Callable[[str], bool]) -> str:
+        """The search of a series of names goes on where it last ended."""
+        series = ScopedName(spell(0))
+        numbers = itertools.count(self._last_numbers.get(series, 0))
+        self._last_numbers[series] = next(number for number in numbers if not is_taken(spell(number)))
+        return spell(self._last_numbers[series])
+
+    def _promise(self, spell: Callable[[int], str]) -> str:
+        name = self._first_free(spell, lambda each: each in self._promised or self.BlobIsDefined(each))
+        self._promised.add(name)
+        return name
+
     def NextName(self, prefix: str | None = None, output_id: int | None = None) -> str:
         """A name that the net does not have in the current scope."""
         if not prefix:
-            names = (f"{self}_blob_{number}" for number in itertools.count())
-            name = next(each for each in names if each not in self._promised and not self.BlobIsDefined(each))
-            self._promised.add(name)
-            return name
+            return self._promise(lambda number: f"{self}_blob_{number}")
         suffix = "" if output_id is None else f":{output_id}"
-        names = (f"{self}/{prefix}{f'_{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
-        return next(name for name in names if not self.BlobIsDefined(ScopedName(name)))
+        return self._first_free(
+            lambda number: f"{self}/{prefix}{f'_{number + 1}' * (number > 0)}{suffix}",
+            lambda name: self.BlobIsDefined(ScopedName(name)),
+        )
 
     def NextBlob(self, prefix: Blob = "unnamed") -> BlobReference:
         """A blob that the net neither has nor has given out."""
         stem = as_name(prefix)
-        names = itertools.chain([stem], (f"{stem}_auto_{number}" for number in itertools.count()))
-        name = next(each for each in names if each not in self._promised and not self.BlobIsDefined(each))
-        self._promised.add(name)
-        return BlobReference(name)
+        return BlobReference(self._promise(lambda number: f"{stem}_auto_{number - 1}" if number else stem))
 
     def NextScopedBlob(self, prefix: Blob = "unnamed") -> BlobReference:
         return self.NextBlob(ScopedName(prefix))
@@ -227,13 +241,13 @@ class Net:
         return [BlobReference(name, self) for name in self._net.external_output]
 
     def is_external_input(self, blob: Blob) -> bool:
-        return as_name(blob) in self._net.external_input
+        return self.BlobIsDefined(blob) and as_name(blob) in self._net.external_input
 
     def AddExternalInput(self, *inputs: Blob) -> Any:
         """Returns a reference, or for several a list. No scope applies."""
         names = [as_name(blob) for blob in inputs]
-        for name in names:
-            if self.is_external_input(name) or names.count(name) > 1:
+        for name, count in Counter(names).items():
+            if self.is_external_input(name) or count > 1:
                 raise _core.Error(f'net "{self}" already has the input "{name}"')
         self._net.external_input.extend(names)
         self._defined_blobs().update(names)

@@ -7,6 +7,7 @@
 #include "doppio/base/ranges.h"
 #include "doppio/cli/commands.h"
 #include "doppio/cli/loading.h"
+#include "doppio/cli/output.h"
 #include "doppio/formats/trace.h"
 
 namespace doppio::cli {
@@ -74,8 +75,8 @@ std::vector<double> sample_times(double seconds, FunctionRef<void()> work) {
 
 void print_latency(std::string_view label, double seconds, FunctionRef<void()> work) {
   std::vector<double> samples = sample_times(seconds, work);
-  fmt::print("{:<22}{:>10}   ({} to {} for 80% of {} runs)\n", label, duration(quantile(samples, 0.5)),
-             duration(quantile(samples, 0.1)), duration(quantile(samples, 0.9)), samples.size());
+  print("{:<22}{:>10}   ({} to {} for 80% of {} runs)\n", label, duration(quantile(samples, 0.5)),
+        duration(quantile(samples, 0.1)), duration(quantile(samples, 0.9)), samples.size());
 }
 
 /// Each step's median over several runs. Every run of the same inputs has the same steps.
@@ -103,14 +104,14 @@ void print_tables(Profile steps, size_t listed) {
     ++by_type[step.type].second;
   }
   const auto print_row = [&](double seconds, const std::string& what) {
-    fmt::print("{:>10} {:>5.1f}%  {}\n", duration(seconds), 100 * seconds / total, what);
+    print("{:>10} {:>5.1f}%  {}\n", duration(seconds), 100 * seconds / total, what);
   };
   std::vector<std::pair<std::string, std::pair<double, int>>> types(by_type.begin(), by_type.end());
   std::ranges::sort(types, std::greater(), [](const auto& entry) { return entry.second; });
-  fmt::print("\nby operator, each step timed alone ({} in all):\n", duration(total));
+  print("\nby operator, each step timed alone ({} in all):\n", duration(total));
   for (const auto& [type, sum] : types) print_row(sum.first, text("{} x {}", type, sum.second));
   std::ranges::stable_sort(steps, std::greater(), &StepTime::seconds);
-  fmt::print("\nslowest steps:\n");
+  print("\nslowest steps:\n");
   for (const StepTime& step : steps | std::views::take(listed))
     print_row(step.seconds, text("{:>5} {:<7} {} -> {}", step.position, step.device, step.type, step.output));
 }
@@ -138,9 +139,9 @@ int bench(const BenchOptions& options) {
   };
   const double first = seconds_of(from_host);
   from_host();
-  fmt::print("{} on {} in {}, {} threads\n", options.net, options.device, options.precision, num_threads());
-  for (const auto& [name, input] : on_host) fmt::print("  {} {}\n", name, to_string(input));
-  fmt::print("{:<22}{:>10}\n{:<22}{:>10}\n", "load", duration(loading), "first run", duration(first));
+  print("{} on {} in {}, {} threads\n", options.net, options.device, options.precision, num_threads());
+  for (const auto& [name, input] : on_host) print("  {} {}\n", name, to_string(input));
+  print("{:<22}{:>10}\n{:<22}{:>10}\n", "load", duration(loading), "first run", duration(first));
   print_latency(model.device().is_gpu() ? "run, from host to host" : "run", options.seconds, from_host);
 
   NamedTensors on_device = on_host;

@@ -1,8 +1,8 @@
 #include "doppio/cli/csv.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "doppio/base/check.h"
 
 namespace doppio::cli {
@@ -17,7 +17,7 @@ class Scanner {
   CsvRow row() {
     CsvRow row{line_, {cell()}};
     while (skip({&separator_, 1})) row.cells.push_back(cell());
-    require(skip("\r\n") || skip("\n") || skip("\r") || ended(), "line {}: text follows a closing quote", line_);
+    require(skip("\n") || ended(), "line {}: text follows a closing quote", line_);
     ++line_;
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
     return row;
@@ -33,7 +33,7 @@ class Scanner {
   std::string cell() {
     skip_spaces();
     if (!skip("\"")) {
-      const std::string_view bare = take(rest_.find_first_of(std::string{separator_, '\r', '\n'}));
+      const std::string_view bare = take(rest_.find_first_of(std::string{separator_, '\n'}));
       return std::string(bare.substr(0, bare.find_last_not_of(" \t") + 1));
     }
     std::string quoted = std::string(take(rest_.find('"')));

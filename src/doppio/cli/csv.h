@@ -11,7 +11,7 @@ struct CsvRow {
   std::vector<std::string> cells;
 };
 
-/// The rows that are not blank, with quotes as RFC 4180 has them.
+/// The rows that are not blank, with quotes as RFC 4180 has them. Lines end in \n.
 std::vector<CsvRow> parse_csv(std::string_view contents, char separator);
 
 }  // namespace doppio::cli

@@ -1,21 +1,15 @@
 #include "doppio/base/check.h"
 #include "doppio/base/progress.h"
 #include "doppio/cli/commands.h"
+#include "doppio/cli/output.h"
 #include "doppio/cli/video_list.h"
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/file.h"
+#include "doppio/formats/text.h"
 #include "doppio/video/record.h"
 
 namespace doppio::cli {
 namespace {
-
-/// A stranger's bytes must not steer the terminal.
-std::string printable(std::string_view bytes) {
-  std::string shown;
-  for (const unsigned char byte : bytes)
-    shown += std::iscntrl(byte) != 0 ? text("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
-  return shown;
-}
 
 std::string contents_of(const std::filesystem::path& path) {
   try {
@@ -36,9 +30,9 @@ int list_database(const ListDatabaseOptions& options) {
     int64_t count = 0;
     for (const auto cursor = database->cursor(); cursor->next(); ++count) {
       if (options.limit == 0 || count < options.limit)
-        fmt::print("{}\n", printable(text("{}: {}", cursor->key(), formats::describe_value(cursor->value()))));
+        print("{}\n", formats::printable(text("{}: {}", cursor->key(), formats::describe_value(cursor->value()))));
     }
-    fmt::print("{}", text("{} of {} records\n", kind, count));
+    print("{} of {} records\n", kind, count);
     return 0;
   } catch (const std::exception&) {
     rethrow_at(options.path);
@@ -62,8 +56,7 @@ int build_database(const BuildDatabaseOptions& options) {
   } catch (const std::exception&) {
     rethrow_at(options.path);
   }
-  fmt::print("{}", text("{}: {} of {} videos, for use_local_file={}\n", options.path, kind, videos.size(),
-                        options.embed ? 0 : 1));
+  print("{}: {} of {} videos, for use_local_file={}\n", options.path, kind, videos.size(), options.embed ? 0 : 1);
   return 0;
 }
 

@@ -3,14 +3,23 @@
 namespace doppio::cli {
 namespace {
 
-NamedTensors read_input(const std::string& argument, const Model& model) {
-  // Paths and blob names may hold '=' too, so an existing file and a known input come first.
-  if (!std::filesystem::exists(argument)) {
-    const auto known =
-        std::ranges::find_if(model.inputs(), [&](const std::string& name) { return argument.starts_with(name + "="); });
-    const size_t split = known != model.inputs().end() ? known->size() : argument.find('=');
-    if (split != std::string::npos) return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
+bool exists(const std::string& path) {
+  std::error_code too_long;
+  return std::filesystem::exists(path, too_long);
+}
+
+/// Paths and blob names may both hold '=', so the one that comes before an existing file is preferred.
+size_t end_of_name(const std::string& argument) {
+  if (exists(argument)) return std::string::npos;
+  for (size_t at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1)) {
+    if (exists(argument.substr(at + 1))) return at;
   }
+  return argument.find('=');
+}
+
+NamedTensors read_input(const std::string& argument, const Model& model) {
+  if (const size_t split = end_of_name(argument); split != std::string::npos)
+    return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
   if (!argument.ends_with(".npy")) return load_tensors(argument);
   require(model.inputs().size() == 1, "{}: say which input this is, as NAME={}", argument, argument);
   return {{model.inputs()[0], load_npy(argument)}};

@@ -4,6 +4,7 @@
 #include "doppio/base/config.h"
 #include "doppio/base/parallel.h"
 #include "doppio/cli/commands.h"
+#include "doppio/cli/output.h"
 #include "doppio/ops/plugin.h"
 
 namespace doppio::cli {
@@ -24,7 +25,8 @@ void add_model_options(CLI::App& command, ModelCommandOptions& options) {
       ->type_name("NAME=FILE.npy | FILE.npz")
       ->allow_extra_args(false);
   command
-      .add_option("--weights", options.weights, "A checkpoint, .safetensors or .npz, to replace the init net's weights")
+      .add_option("--weights", options.weights,
+                  "A checkpoint, .safetensors, .npz or .pkl, to replace the init net's weights")
       ->type_name("FILE");
   command
       .add_option("--files", options.files, "The folder in which the nets may read and write files; by default none")
@@ -112,9 +114,11 @@ int dispatch_command(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return doppio::cli::dispatch_command(argc, argv);
+    const int status = doppio::cli::dispatch_command(argc, argv);
+    doppio::require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write the output");
+    return status;
   } catch (const std::exception& error) {
-    std::cerr << "doppio: " << error.what() << '\n';
+    doppio::cli::write(stderr, doppio::text("doppio: {}\n", error.what()));
     return 1;
   }
 }

@@ -2,6 +2,7 @@
 
 #include "doppio/cli/commands.h"
 #include "doppio/cli/loading.h"
+#include "doppio/cli/output.h"
 #include "doppio/doppio.h"
 #include "doppio/exec/inspect.h"
 #include "doppio/tensor/describe.h"
@@ -24,7 +25,7 @@ int run(const RunOptions& options) {
   const std::unique_ptr<const Model> model = load_model(options);
   const NamedTensors outputs = model->run(read_inputs(*model, options));
   if (!options.output.empty()) save_tensors(options.output, outputs);
-  for (const auto& [name, tensor] : outputs) fmt::print("{}", text("{} {}: {}\n", name, tensor, summary(tensor)));
+  for (const auto& [name, tensor] : outputs) print("{} {}: {}\n", name, tensor, summary(tensor));
   return 0;
 }
 
@@ -33,7 +34,7 @@ int inspect(const InspectOptions& options) {
   const Program program(std::move(net), options.init.empty() ? NetDef() : formats::read_net(options.init),
                         chosen_outputs(options));
   const Inspection inspection = doppio::inspect(program, Device::parse(options.device));
-  fmt::print("{}", options.dot ? to_dot(program, Device::parse(options.device)) : inspection.report);
+  print("{}", options.dot ? to_dot(program, Device::parse(options.device)) : inspection.report);
   return inspection.runnable ? 0 : 1;
 }
 

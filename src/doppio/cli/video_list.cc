@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-
 #include <span>
+
 #include "doppio/base/check.h"
 #include "doppio/base/ranges.h"
 #include "doppio/cli/csv.h"
 #include "doppio/formats/file.h"
+#include "doppio/formats/text.h"
 
 namespace doppio::cli {
 namespace {
@@ -22,9 +23,9 @@ using Columns = std::map<Column, size_t>;
 char separator_of(std::string_view contents) {
   std::string outside;
   bool quoted = false;
-  for (const char letter : contents.substr(std::min(contents.find_first_not_of(" \t\r\n"), contents.size()))) {
+  for (const char letter : contents.substr(std::min(contents.find_first_not_of(" \t\n"), contents.size()))) {
     quoted ^= letter == '"';
-    if (!quoted && (letter == '\n' || letter == '\r')) break;
+    if (!quoted && letter == '\n') break;
     if (!quoted) outside += letter;
   }
   // Semicolons may also part the labels of one cell.
@@ -94,11 +95,10 @@ ListedVideo video_of(const CsvRow& row, const Columns& columns, const fs::path& 
   return video;
 }
 
-std::vector<ListedVideo> parse(std::string_view contents, const fs::path& folder) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  require(!contents.starts_with("PK\x03\x04"), "it is a workbook; save it as CSV");
-  require(!contains(contents, '\0'), "it is UTF-16, or not text; save it as CSV in UTF-8");
-  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
+std::vector<ListedVideo> parse(std::string_view saved, const fs::path& folder) {
+  require(!saved.starts_with("PK\x03\x04"), "it is a workbook; save it as CSV");
+  require(!contains(saved, '\0'), "it is UTF-16, or not text; save it as CSV in UTF-8");
+  const std::string contents = formats::plain_text(saved);
   const std::vector<CsvRow> rows = parse_csv(contents, separator_of(contents));
   Columns columns = rows.empty() ? Columns() : header_of(rows[0]);
   const bool has_header = !columns.empty();

@@ -9,6 +9,7 @@
 #include "doppio/exec/net.h"
 #include "doppio/exec/variant.h"
 #include "doppio/formats/caffe2.h"
+#include "doppio/formats/text.h"
 #include "doppio/graph/dtypes.h"
 #include "doppio/ops/registry.h"
 
@@ -152,8 +153,8 @@ std::string Model::explain() const {
   const graph::Graph& graph = usual_->graph();
   std::string out =
       text("{} on {} in {}: {} steps for {} operators, {} bytes of weights\ninputs: {}\noutputs: {}\n",
-           label_of(*graph.net), target_.device, target_.precision, graph.nodes.size(), program_.graph.nodes.size(),
-           usual_->weight_bytes(), joined(input_names_), joined(output_names_));
+           formats::printable(label_of(*graph.net)), target_.device, target_.precision, graph.nodes.size(),
+           program_.graph.nodes.size(), usual_->weight_bytes(), joined(input_names_), joined(output_names_));
   usual_->with_session([&](const Session& session) { out += explain_steps(graph, session, target_.device); });
   return out;
 }

@@ -50,10 +50,11 @@ Program::Program(NetDef predict, NetDef init_net, const std::optional<std::vecto
             label_of(init, i));
   }
   require(!net.operators.empty(), "{}: the net has no operators", label_of(net));
+  std::set<graph::ValueId> chosen;
   for (const std::string& name : outputs ? *outputs : graph::default_outputs(graph, operators())) {
     const auto found = graph.final_values.find(name);
     if (found == graph.final_values.end()) fail("{}: output \"{}\" is not a blob of the net", label_of(net), name);
-    if (!contains(graph.outputs, found->second)) graph.outputs.push_back(found->second);
+    if (chosen.insert(found->second).second) graph.outputs.push_back(found->second);
   }
   require(!graph.outputs.empty(), "{}: there is no output to compute", label_of(net));
   // Checks and prints are part of the net's own run, but not of a request for certain blobs.

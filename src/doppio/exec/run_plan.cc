@@ -12,6 +12,23 @@ namespace {
 
 constexpr int64_t kMostThreads = 4096;
 
+/// How many threads the step may start at once, at any depth.
+int64_t count_threads(const StepDef& step) {
+  int64_t in_steps = 0;
+  int64_t in_reports = 0;
+  for (const StepDef& substep : step.substeps) {
+    const int64_t inner = count_threads(substep);
+    if (substep.every_ms) {
+      in_reports += 1 + inner;
+    } else {
+      in_steps = step.concurrent ? in_steps + step.instances * (1 + inner) : std::max(in_steps, inner);
+    }
+    require(in_steps + in_reports <= kMostThreads, "step \"{}\" asks for more than {} threads", step.name,
+            kMostThreads);
+  }
+  return in_steps + in_reports;
+}
+
 /// Threads that end together: when one fails, or their starter is interrupted, the others are cancelled.
 class Crew {
  public:
@@ -101,8 +118,6 @@ class BuiltStep {
       }
     }
     require(nets_.empty() || substeps_.empty(), "step \"{}\" has both nets and substeps", step_.name);
-    require(step_.instances <= kMostThreads / std::max<int64_t>(std::ssize(substeps_), 1),
-            "step \"{}\" asks for more than {} threads", step_.name, kMostThreads);
     if (step_.stop_blob.empty()) return;
     stop_ = nets.workspace().find(step_.stop_blob);
     require(stop_ != nullptr, "step \"{}\": its stop blob \"{}\" does not exist", step_.name, step_.stop_blob);
@@ -178,6 +193,7 @@ class BuiltStep {
 }  // namespace
 
 void run_plan(const PlanDef& plan, Workspace& workspace) {
+  std::ranges::for_each(plan.steps, count_threads);
   Nets nets(plan, workspace);
   // A step may read blobs that only running the one before it makes, as Load does with load_all.
   for (const StepDef& step : plan.steps) BuiltStep(step, nets).run();

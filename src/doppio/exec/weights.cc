@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "doppio/base/ranges.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/registry.h"
 
@@ -62,10 +61,11 @@ void require_trained(const graph::Graph& graph, const NetDef& init, const Stored
                                           : operators().sample(op.type)->schema().is_random())
       starting_values.insert(op.outputs[0]);
   }
+  for (const graph::ValueId id : inputs) starting_values.erase(graph.values[id].name);
   std::set<std::string_view> untrained;
   for (const graph::ValueId id : graph.free_values()) {
     const std::string& name = graph.values[id].name;
-    if (starting_values.contains(name) && !stored.contains(id) && !contains(inputs, id)) untrained.insert(name);
+    if (starting_values.contains(name) && !stored.contains(id)) untrained.insert(name);
   }
   require(untrained.empty(), "{}: the given weights lack {}, for which the init net has only starting values",
           label_of(*graph.net), joined(untrained, kListed));

@@ -14,6 +14,7 @@
 #include "doppio/base/progress.h"
 #include "doppio/device/cpu/host.h"
 #include "doppio/formats/file.h"
+#include "doppio/formats/text.h"
 #include "doppio/formats/wire.h"
 
 namespace doppio::formats {
@@ -30,9 +31,16 @@ DeviceOption from_wire(const wire::DeviceOption& message) {
 
 NetDef from_wire(const wire::NetDef& message);
 
+const std::string& to_name(const std::string& name) { return require_name(name), name; }
+
 template <class Field>
 auto to_vector(const Field& field) {
   return std::vector<typename Field::value_type>(field.begin(), field.end());
+}
+
+std::vector<std::string> to_names(const google::protobuf::RepeatedPtrField<std::string>& names) {
+  std::ranges::for_each(names, require_name);
+  return to_vector(names);
 }
 
 Argument from_wire(const wire::Argument& message) {
@@ -47,8 +55,11 @@ Argument from_wire(const wire::Argument& message) {
 }
 
 OperatorDef from_wire(const wire::OperatorDef& message) {
-  OperatorDef op{
-      message.type(), to_vector(message.input()), to_vector(message.output()), {}, from_wire(message.device_option())};
+  OperatorDef op{to_name(message.type()),
+                 to_names(message.input()),
+                 to_names(message.output()),
+                 {},
+                 from_wire(message.device_option())};
   for (const wire::Argument& argument : message.arg()) {
     const auto [place, added] = op.arguments.emplace(argument.name(), from_wire(argument));
     require(added || place->second == from_wire(argument), "operator {} has two values for \"{}\"", op.type,
@@ -63,10 +74,10 @@ OperatorDef operator_from_wire(const wire::OperatorDef& message, size_t position
 }
 
 NetDef from_wire(const wire::NetDef& message) {
-  NetDef net{message.name(),
+  NetDef net{to_name(message.name()),
              {},
-             to_vector(message.external_input()),
-             to_vector(message.external_output()),
+             to_names(message.external_input()),
+             to_names(message.external_output()),
              from_wire(message.device_option())};
   for (const wire::OperatorDef& op : message.op())
     net.operators.push_back(operator_from_wire(op, net.operators.size()));
@@ -159,7 +170,7 @@ std::vector<OperatorDef> parse_operators(const std::vector<std::string_view>& se
   parallel_workers(bytes / kMiB, [&](int, int) {
     wire::OperatorDef message;  // reused, so that its arrays grow once
     for (size_t i = next++; i < serialized.size(); i = next++) {
-      require_parsed(message.ParseFromArray(serialized[i].data(), static_cast<int>(serialized[i].size())), "net");
+      parse_into(message, serialized[i], "net");
       operators[i] = operator_from_wire(message, i);
       const std::scoped_lock lock(showing);
       progress.advance();
@@ -179,29 +190,26 @@ class FirstError final : public google::protobuf::io::ErrorCollector {
   std::string text_;
 };
 
-wire::NetDef parse_text(std::string contents) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr int kMaxNesting = 100;  // as for binary files
-  if (contents.starts_with(kByteOrderMark)) contents.erase(0, kByteOrderMark.size());
+wire::NetDef parse_text(std::string_view contents) {
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(kMaxNesting);
   wire::NetDef message;
-  if (!parser.ParseFromString(contents, &message)) fail("it is not a Caffe2 net in text form: {}", error.get());
+  if (!parser.ParseFromString(plain_text(contents), &message))
+    fail("it is not a Caffe2 net in text form: {}", error.get());
   return message;
 }
 
 NetDef parse_either(std::string_view contents) {
   require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"),
           "it is UTF-16 text; save it as UTF-8");
-  require(!contents.starts_with("version https://git-lfs"),
-          "it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  require_fetched(contents);
   // A binary net has control characters, such as the one that starts each operator or a short name's length.
   const auto is_control = [](unsigned char letter) { return letter < ' ' && std::isspace(letter) == 0; };
   auto [operators, message] = std::ranges::any_of(contents, is_control)
                                   ? split_net(contents)
-                                  : std::pair(std::vector<std::string_view>(), parse_text(std::string(contents)));
+                                  : std::pair(std::vector<std::string_view>(), parse_text(contents));
   const bool has_operators = !operators.empty() || message.op_size() > 0;
   // Other protobuf files, such as ONNX models, parse without error, but into fields that a net does not have.
   require(has_operators || message.unknown_fields().empty(), "it is not a Caffe2 net");

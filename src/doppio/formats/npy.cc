@@ -6,6 +6,7 @@
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
+#include "doppio/formats/text.h"
 
 namespace doppio::formats {
 namespace {
@@ -16,9 +17,12 @@ constexpr int64_t kMaxHeader = 64 * kKiB;
 constexpr std::array<std::string_view, kDTypeCount> kCodes = {"b1", "i1", "i2", "i4", "i8", "u1",
                                                               "u2", "f2", "",   "f4", "f8", "S"};
 
+/// Python 2 may have put an L after it.
 int64_t parse_number(std::string_view digits) {
   int64_t value = 0;
-  require(std::from_chars(digits.begin(), digits.end(), value).ec == std::errc(), "\"{}\" is not a size", digits);
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error != std::errc() || digits.find_first_not_of("L ", end - digits.begin()) != std::string_view::npos)
+    fail("\"{}\" is not a size", printable(digits));
   return value;
 }
 
@@ -35,36 +39,47 @@ Dims parse_shape(std::string_view tuple) {
   Dims shape;
   for (tuple = tuple.substr(1, tuple.find(')') - 1); tuple.find_first_not_of(' ') != std::string_view::npos;) {
     tuple.remove_prefix(tuple.find_first_not_of(' '));
-    shape.push_back(parse_number(tuple));
+    shape.push_back(parse_number(tuple.substr(0, tuple.find(','))));
     tuple.remove_prefix(std::min(tuple.find(','), tuple.size() - 1) + 1);
   }
   return shape;
 }
 
-struct Header {
-  DType dtype;
-  int64_t width;
-  bool big_endian;
-  Dims shape;
-  Dims order;
-};
-
-Header parse_header(std::string_view header) {
+ArrayLayout parse_header(std::string_view header) {
   const std::string_view quoted = value_of(header, "descr");
   require(quoted.size() > 3 && quoted[0] != '[', "structured arrays are not supported");
-  const std::string_view code = quoted.substr(2, quoted.find(quoted[0], 2) - 2);
-  const auto* known = std::ranges::find(kCodes, code.starts_with('S') ? "S" : code);
-  require(!code.empty() && known != kCodes.end(), "NumPy dtype {} is not supported",
-          code.starts_with('O') ? "object" : code);
-  Header result{static_cast<DType>(known - kCodes.begin()),
-                parse_number(code.substr(1)),
-                quoted[1] == '>',
-                parse_shape(value_of(header, "shape")),
-                {}};
-  require(result.width > 0, "NumPy dtype {} has no size", code);
-  result.order = Dims::iota(result.shape.size());
-  if (value_of(header, "fortran_order").starts_with("True")) std::ranges::reverse(result.order);
-  return result;
+  const std::string_view order = value_of(header, "fortran_order");
+  require(order.starts_with("True") || order.starts_with("False"), "the .npy header has a damaged fortran_order");
+  return {quoted.substr(2, quoted.find(quoted[0], 2) - 2), quoted[1] == '>', parse_shape(value_of(header, "shape")),
+          order.starts_with("True")};
+}
+
+template <class Word>
+void swap_bytes(std::span<std::byte> bytes) {
+  for (Word& word : std::span(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word)))
+    word = static_cast<Word>(__builtin_bswap64(word) >> (64 - 8 * sizeof(Word)));
+}
+
+void swap_bytes(std::span<std::byte> bytes, int64_t width) {
+  if (width == 2) swap_bytes<uint16_t>(bytes);
+  if (width == 4) swap_bytes<uint32_t>(bytes);
+  if (width == 8) swap_bytes<uint64_t>(bytes);
+}
+
+/// Each takes `width` letters, and is padded with zeros.
+template <class Letter>
+void read_strings(std::span<std::string> strings, int64_t width, bool is_big_endian, ByteSource source) {
+  std::basic_string<Letter> letters(strings.empty() ? 0 : width, 0);
+  for (std::string& each : strings) {
+    source(letters.data(), width * int64_t{sizeof(Letter)});
+    if (is_big_endian) swap_bytes(std::as_writable_bytes(std::span(letters)), sizeof(Letter));
+    const std::basic_string_view<Letter> used(letters.data(), letters.find_last_not_of(Letter{0}) + 1);
+    if constexpr (sizeof(Letter) == 1) {
+      each = used;
+    } else {
+      for (const Letter letter : used) append_utf8(each, letter);
+    }
+  }
 }
 
 void write_header(std::string_view code, const Dims& shape, ByteSink sink) {
@@ -91,6 +106,36 @@ void write_strings(const Tensor& tensor, ByteSink sink) {
 
 }  // namespace
 
+Tensor read_array(const ArrayLayout& layout, int64_t size, ByteSource source) {
+  const auto& [code, is_big_endian, shape, is_fortran] = layout;
+  const bool is_unicode = code.starts_with('U');
+  const auto* known = std::ranges::find(kCodes, is_unicode || code.starts_with('S') ? "S" : code);
+  if (code.empty() || known == kCodes.end())
+    fail("NumPy dtype {} is not supported", code.starts_with('O') ? "object" : printable(code));
+  const auto dtype = static_cast<DType>(known - kCodes.begin());
+  const int64_t width = parse_number(code.substr(1));
+  require(width > 0, "NumPy dtype {} has no size", code);
+  const int64_t count = checked_count(shape);
+  const int64_t bytes = checked_mul(count, checked_mul(width, is_unicode ? sizeof(char32_t) : 1));
+  require(bytes <= size, "it is truncated: {}{} needs {} bytes, and {} are left", dtype, shape, bytes, size);
+
+  Dims order = Dims::iota(shape.size());
+  if (is_fortran) std::ranges::reverse(order);
+  Tensor tensor = Tensor::empty_in_order(shape, order, dtype);
+  if (dtype == DType::String) {
+    const auto read = is_unicode ? read_strings<char32_t> : read_strings<char>;
+    read(std::span(tensor.raw<std::string>(), count), width, is_big_endian, source);
+    return tensor;
+  }
+  source(tensor.raw(), bytes);
+  const std::span elements(tensor.raw(), bytes);
+  if (is_big_endian) swap_bytes(elements, width);
+  // To NumPy any byte but zero is true.
+  if (dtype == DType::Bool)
+    std::ranges::replace_if(elements, [](std::byte each) { return each > std::byte{1}; }, std::byte{1});
+  return tensor;
+}
+
 Tensor read_npy(int64_t size, ByteSource source) {
   const auto take = [&](int64_t bytes) {
     require(bytes <= size, "it is truncated, or not a .npy file");
@@ -104,23 +149,8 @@ Tensor read_npy(int64_t size, ByteSource source) {
   uint32_t header_size = 0;
   take(start[6] == 1 ? 2 : 4).copy(reinterpret_cast<char*>(&header_size), sizeof(header_size));
   require(header_size <= kMaxHeader, "the .npy header has {} bytes, above the limit of {}", header_size, kMaxHeader);
-  const Header header = parse_header(take(header_size));
-  const int64_t count = checked_count(header.shape);
-  require(checked_mul(count, header.width) <= size, "it is truncated: {}{} needs {} bytes, and {} are left",
-          header.dtype, header.shape, count * header.width, size);
-
-  Tensor tensor = Tensor::empty_in_order(header.shape, header.order, header.dtype);
-  if (header.dtype == DType::String) {
-    for (std::string& each : std::span(tensor.raw<std::string>(), count)) {
-      each = take(header.width);
-      each.erase(each.find_last_not_of('\0') + 1);
-    }
-    return tensor;
-  }
-  source(tensor.raw(), tensor.bytes());
-  for (int64_t i = 0; i < count && header.big_endian; ++i)
-    std::ranges::reverse(std::span(tensor.raw() + i * header.width, header.width));
-  return tensor;
+  const std::string header = take(header_size);
+  return read_array(parse_header(header), size, source);
 }
 
 void write_npy(const Tensor& tensor, ByteSink sink) {

@@ -6,6 +6,7 @@
 #include "doppio/formats/blob_proto.h"
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/tensor_proto.h"
+#include "doppio/formats/text.h"
 #include "doppio/tensor/describe.h"
 
 namespace doppio::formats {
@@ -114,6 +115,7 @@ std::map<std::string, Blob> read_checkpoint(const Database& database, Renaming r
       if (worker == 0) poll_interrupt();
       const std::string key(cursor->key());
       if (const auto name = rename(key.substr(0, key.find(kChunkMark)))) {
+        require_name(*name);
         try {
           assembly.add(*name, cursor->value());
         } catch (const std::exception&) {

@@ -72,7 +72,7 @@ std::vector<Entry> parse_header(const std::string& header, int64_t data_bytes) {
 
 }  // namespace
 
-NamedTensors read_safetensors(const InputFile& file, Device device, std::optional<DType> float_dtype) {
+NamedTensors read_safetensors(const InputFile& file, const Destination& destination) {
   int64_t header_size = 0;
   file.read(&header_size, 0, kPrefix);
   require(header_size <= kMaxHeader, "the safetensors header has {} bytes, above the limit of {}", header_size,
@@ -84,8 +84,10 @@ NamedTensors read_safetensors(const InputFile& file, Device device, std::optiona
   std::vector<Production> productions;
   for (const Entry& entry : entries) {
     const DType stored = entry.type.dtype();
-    tensors.emplace_back(entry.name, Tensor::empty(entry.type.shape(), with_floats_as(float_dtype, stored), device));
-    productions.push_back({tensors.back().second, stored});
+    tensors.emplace_back(entry.name,
+                         Tensor::empty(entry.type.shape(), destination.dtype_for(stored), destination.device));
+    // Any byte but zero is true.
+    productions.push_back({tensors.back().second, stored == DType::Bool ? DType::UInt8 : stored});
   }
   produce(productions, [&](size_t index, std::byte* buffer, int64_t begin, int64_t end) {
     file.read(buffer, data_start + entries[index].begin + begin, end - begin);

@@ -1,5 +1,7 @@
 #include "doppio/formats/tensor_files.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -7,7 +9,9 @@
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/npy.h"
 #include "doppio/formats/npz.h"
+#include "doppio/formats/pickled_arrays.h"
 #include "doppio/formats/safetensors.h"
+#include "doppio/formats/text.h"
 
 namespace doppio {
 
@@ -15,15 +19,31 @@ using namespace formats;
 
 namespace {
 
-NamedTensors read_checkpoint_tensors(const std::filesystem::path& path, Device device,
-                                     std::optional<DType> float_dtype) {
+NamedTensors read_checkpoint_tensors(const std::filesystem::path& path, const Destination& destination) {
   NamedTensors tensors;
   const auto every = [](std::string_view name) { return std::optional<std::string>(name); };
-  for (const auto& [name, blob] : read_checkpoint(*open_database(path, kind_at(path)), every, {.device = device})) {
-    if (blob.holds_tensor())
-      tensors.emplace_back(name, blob.tensor().to(with_floats_as(float_dtype, blob.tensor().dtype())));
+  for (const auto& [name, blob] : read_checkpoint(*open_database(path, kind_at(path)), every, {destination.device})) {
+    if (blob.holds_tensor()) tensors.emplace_back(name, destination.receive(blob.tensor()));
   }
   return tensors;
+}
+
+NamedTensors read_any(const std::filesystem::path& path, const Destination& destination) {
+  using namespace std::string_view_literals;
+  if (std::filesystem::is_directory(path)) return read_checkpoint_tensors(path, destination);
+  const InputFile file(path);
+  const std::string start = file.read(0, std::min<int64_t>(file.size(), 32));
+  require(!start.empty(), "it is empty");
+  require_fetched(start);
+  require(!start.starts_with(kNpyMagic), "it is a .npy file, which holds one array with no name");
+  if (start.find("\0\0\0\0{"sv, 4) == 4) return read_safetensors(file, destination);
+  if (starts_like_minidb(start)) return read_checkpoint_tensors(path, destination);
+  if (start.starts_with("PK")) return read_npz(path, destination);
+  // Protocol 2 and later say so. The older ones start a dict, or name the class of one.
+  require(std::ranges::any_of(std::array{"\x80", "(d", "}", "ccollections"},
+                              [&](const char* first) { return start.starts_with(first); }),
+          "it is not a safetensors file, an .npz file, a pickle or a checkpoint");
+  return read_pickled_arrays(file.read(0, file.size()), destination);
 }
 
 }  // namespace
@@ -31,15 +51,9 @@ NamedTensors read_checkpoint_tensors(const std::filesystem::path& path, Device d
 NamedTensors load_tensors(const std::filesystem::path& path, Device device, std::optional<DType> float_dtype) {
   require_device(device);
   try {
-    if (std::filesystem::is_directory(path)) return read_checkpoint_tensors(path, device, float_dtype);
-    const InputFile file(path);
-    const std::string start = file.read(0, std::min<int64_t>(file.size(), 9));
-    if (start.size() == 9 && start[8] == '{' && start[7] == '\0' && start[6] == '\0' && start[4] == '\0')
-      return read_safetensors(file, device, float_dtype);
-    require(!start.starts_with(kNpyMagic), "it is a .npy file, which holds one array with no name");
-    if (starts_like_minidb(start)) return read_checkpoint_tensors(path, device, float_dtype);
-    require(start.starts_with("PK"), "it is neither a safetensors file, an .npz file nor a checkpoint");
-    return read_npz(path, device, float_dtype);
+    NamedTensors tensors = read_any(path, {device, float_dtype});
+    for (const auto& [name, tensor] : tensors) require_name(name);
+    return tensors;
   } catch (const std::exception&) {
     rethrow_at(path.string());
   }
@@ -50,7 +64,10 @@ void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors
     require(path.extension() == ".npz" || path.extension() == ".safetensors",
             "the name must end in .npz or .safetensors");
     std::set<std::string_view> names;
-    for (const auto& [name, tensor] : tensors) require(names.insert(name).second, "two tensors are named \"{}\"", name);
+    for (const auto& [name, tensor] : tensors) {
+      require_name(name);
+      require(names.insert(name).second, "two tensors are named \"{}\"", name);
+    }
     OutputFile file(path);
     path.extension() == ".npz" ? write_npz(file, tensors) : write_safetensors(file, tensors);
     file.commit();

@@ -9,6 +9,31 @@ namespace doppio::formats {
 
 using WireFormat = google::protobuf::internal::WireFormatLite;
 
+namespace {
+
+bool nests_deeper(std::string_view bytes, const google::protobuf::Descriptor& type, int levels, std::string_view what) {
+  for (int i = 0; levels >= 0 && i < type.field_count(); ++i) {
+    const auto* const inner_type = type.field(i)->message_type();
+    if (inner_type == nullptr) continue;
+    const std::vector<Field> found = split_fields(bytes, {type.field(i)->number()}, what).first;
+    if (std::ranges::any_of(
+            found, [&](const Field& inner) { return nests_deeper(inner.bytes, *inner_type, levels - 1, what); }))
+      return true;
+  }
+  return levels < 0;
+}
+
+}  // namespace
+
+void parse_into(google::protobuf::Message& message, std::string_view bytes, std::string_view what) {
+  require(bytes.size() <= INT_MAX, "it has {} bytes, and protobuf's limit is 2 GiB", bytes.size());
+  // The parser that checks for required fields would also write to stderr.
+  const bool parsed = message.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()));
+  require(parsed || !nests_deeper(bytes, *message.GetDescriptor(), kMaxNesting, what),
+          "its messages are nested more than {} deep", kMaxNesting);
+  require_parsed(parsed && message.IsInitialized(), what);
+}
+
 std::pair<std::vector<Field>, std::string> split_fields(std::string_view message, std::initializer_list<int> numbers,
                                                         std::string_view what) {
   require_parsed(message.size() <= INT_MAX, what);

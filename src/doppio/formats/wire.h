@@ -15,10 +15,15 @@ inline void require_parsed(bool parsed, std::string_view what) {
   require(parsed, "it is truncated, or not a serialized Caffe2 {}", what);
 }
 
+/// Of messages in one another, which is protobuf's limit for the binary form.
+inline constexpr int kMaxNesting = 100;
+
+void parse_into(google::protobuf::Message& message, std::string_view bytes, std::string_view what);
+
 template <class Message>
 Message parse_binary(std::string_view bytes, std::string_view what) {
   Message message;
-  require_parsed(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), what);
+  parse_into(message, bytes, what);
   return message;
 }
 

@@ -7,6 +7,7 @@
 #include "doppio/formats/blob_proto.h"
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/tensor_proto.h"
+#include "doppio/formats/text.h"
 
 namespace doppio::formats {
 namespace {
@@ -39,6 +40,7 @@ std::vector<Piece> pieces_of(std::span<const SavedBlob> blobs) {
   std::vector<Piece> pieces;
   std::set<std::string_view> names;
   for (const SavedBlob& saved : blobs) {
+    require_name(saved.name);
     require(names.insert(saved.name).second, "two blobs would be saved as \"{}\"", saved.name);
     require(!saved.name.empty() && saved.name.find(kChunkMark) == std::string::npos,
             "a blob cannot be saved as \"{}\": a name must not be empty, or hold {}", saved.name, kChunkMark);
@@ -74,18 +76,25 @@ Serialized serialize(const Piece& piece, int64_t record_count) {
   }
 }
 
+/// The library recurses over a pattern, and by default backtracks without end.
+std::regex compile(const std::string& pattern) {
+  constexpr size_t kLongest = 4096;
+  require(pattern.size() <= kLongest, "a blob_name_regex may have at most {} bytes", kLongest);
+  return std::regex(pattern.empty() ? R"([\s\S]*)" : pattern,
+                    std::regex::ECMAScript | std::regex_constants::__polynomial);
+}
+
 }  // namespace
 
 void apply_options(std::string_view options, std::span<SavedBlob> blobs) {
   const auto message = parse_binary<wire::SerializationOptions>(options, "SerializationOptions");
+  std::vector<std::regex> patterns;
+  for (const auto& option : message.options()) patterns.push_back(compile(option.blob_name_regex()));
   for (SavedBlob& saved : blobs) {
-    const auto chosen = std::ranges::find_if(message.options(), [&](const auto& option) {
-      // The default matcher backtracks, so a stranger's pattern could take for ever.
-      return option.blob_name_regex().empty() ||
-             std::regex_match(saved.name, std::regex(option.blob_name_regex(),
-                                                     std::regex::ECMAScript | std::regex_constants::__polynomial));
-    });
-    if (chosen == message.options().end()) continue;
+    const auto match = std::ranges::find_if(
+        patterns, [&](const std::regex& pattern) { return std::regex_match(saved.name, pattern); });
+    if (match == patterns.end()) continue;
+    const auto chosen = message.options().begin() + (match - patterns.begin());
     if (chosen->chunk_size() != 0) saved.chunk_size = std::max<int64_t>(chosen->chunk_size(), 0);
     saved.floats_as_bfloat16 = chosen->float_format() == wire::BlobSerializationOptions::FLOAT_BFLOAT16;
   }

@@ -38,10 +38,8 @@ std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optio
     };
     if (!schema.bodies().empty()) {
       // Bodies are not looked into: what meets float32 there is taken to want it.
-      for (const ValueId id : node.inputs) {
-        if (std::ranges::any_of(node.inputs, [&](ValueId other) { return known[other] == DType::Float32; }))
-          anchors.push_back(id);
-      }
+      if (std::ranges::any_of(node.inputs, [&](ValueId id) { return known[id] == DType::Float32; }))
+        anchors.insert(anchors.end(), node.inputs.begin(), node.inputs.end());
       continue;
     }
     // The inputs that have no dtypes of their own share one, and so does such an output.

@@ -4,9 +4,14 @@
 
 namespace doppio::graph {
 
+void GradientNames::reserve(const std::string& name) {
+  require(!is_placeholder(name), "a name cannot start with a zero byte");
+  taken_.insert(name);
+}
+
 std::string GradientNames::reserve_like(const std::string& name) {
   std::string unused = name;
-  while (!taken_.insert(unused).second) unused += '_';
+  while (!taken_.insert(unused).second) unused = text("{}_{}", name, ++variants_[name]);
   return unused;
 }
 
@@ -19,14 +24,23 @@ const std::string& GradientNames::wish_of(const std::string& name) const {
   return is_placeholder(name) ? slots_[index_of(name)].wish : name;
 }
 
-void GradientNames::assign(Slot& slot) {
+bool GradientNames::can_take(const Slot& slot, const std::string& name) {
+  if (taken_.contains(name)) return false;
   // An operator may write the name that it is the last to read.
   const auto ends_before = [](const Slot& a, const Slot& b) { return a.first < b.first && a.last <= b.first; };
-  const auto is_apart = [&](const Slot* other) { return ends_before(*other, slot) || ends_before(slot, *other); };
+  const auto& holders = holders_[name];
+  const auto next = holders.lower_bound(slot.first);
+  return (next == holders.end() || ends_before(slot, *next->second)) &&
+         (next == holders.begin() || ends_before(*std::prev(next)->second, slot));
+}
+
+void GradientNames::assign(Slot& slot) {
+  // Only so many names are tried again, since all the terms of a long sum are alive at once.
+  constexpr size_t kReused = 16;
   slot.name = slot.wish;
-  for (size_t split = 0; taken_.contains(slot.name) || !std::ranges::all_of(holders_[slot.name], is_apart); ++split)
-    slot.name = text("_{}_autosplit_{}", slot.wish, split);
-  holders_[slot.name].push_back(&slot);
+  for (size_t split = 0; !can_take(slot, slot.name); ++split)
+    slot.name = text("_{}_autosplit_{}", slot.wish, split < kReused ? split : kReused + variants_[slot.wish]++);
+  holders_[slot.name].emplace(slot.first, &slot);
 }
 
 void GradientNames::resolve(BackwardPass& pass) {

@@ -10,7 +10,7 @@ namespace doppio::graph {
 /// that it wished for, unless a value that is alive at the same time has it.
 class GradientNames {
  public:
-  void reserve(const std::string& name) { taken_.insert(name); }
+  void reserve(const std::string& name);
   /// A name that no blob has, or will get.
   std::string reserve_like(const std::string& name);
 
@@ -36,11 +36,15 @@ class GradientNames {
 
   static size_t index_of(const std::string& placeholder) { return std::stoul(placeholder.substr(1)); }
   Slot* find(const std::string& name) { return is_placeholder(name) ? &slots_[index_of(name)] : nullptr; }
+  bool can_take(const Slot& slot, const std::string& name);
   void assign(Slot& slot);
 
   std::set<std::string> taken_;
   std::vector<Slot> slots_;
-  std::map<std::string, std::vector<const Slot*>> holders_;
+  /// For each name, the values that have it, by the operator that writes them.
+  std::map<std::string, std::map<size_t, const Slot*>> holders_;
+  /// For each name, how many variants of it were made up.
+  std::map<std::string, size_t> variants_;
 };
 
 }  // namespace doppio::graph

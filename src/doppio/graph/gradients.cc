@@ -99,7 +99,10 @@ class Backward final : public Gradient {
 
   std::string dx(size_t input) override {
     const ValueId id = node().inputs.at(input);
-    return values_[id].parts.emplace_back(Part{{names_.placeholder(gradient_name(id)), ""}, position_}).values;
+    std::vector<Part>& parts = values_[id].parts;
+    const std::string name = names_.placeholder(gradient_name(id));
+    targets_[name] = {id, parts.size()};
+    return parts.emplace_back(Part{{name, ""}, position_}).values;
   }
 
   std::string dy(size_t output) override {
@@ -167,16 +170,15 @@ class Backward final : public Gradient {
   /// The terms of a sum, and what an identity overwrites, take the result's gradient with no operator between.
   bool try_passing(const std::string& gradient, const std::string& target) {
     if (input_count() == 1 && forward().inputs != forward().outputs) return false;
-    for (const ValueId id : node().inputs) {
-      const auto part = std::ranges::find(values_[id].parts, target, &Part::values);
-      if (part == values_[id].parts.end()) continue;
-      *part = {{gradient, ""}, position_, true};
-      return true;
-    }
-    return false;
+    const auto found = targets_.find(target);
+    if (found == targets_.end()) return false;
+    const auto [id, index] = found->second;
+    values_[id].parts[index] = {{gradient, ""}, position_, true};
+    return true;
   }
 
   void differentiate() {
+    targets_.clear();
     const bool is_built_in = operators().has(forward().type) && operators().sample(forward().type)->has_gradient();
     if (!is_built_in && custom_ && try_custom()) return;
     const std::unique_ptr<Operator> op = operators().make(forward());
@@ -276,6 +278,8 @@ class Backward final : public Gradient {
   const CustomRule& custom_;
   std::vector<History> values_;
   graph::GradientNames names_;
+  /// For each name that `dx` gave the present rule, its value and the index of its part.
+  std::map<std::string, std::pair<ValueId, size_t>> targets_;
   BackwardPass pass_;
   size_t position_ = 0;
   size_t temporaries_ = 0;

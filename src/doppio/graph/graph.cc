@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "doppio/base/ranges.h"
 #include "doppio/graph/captures.h"
 #include "doppio/ops/registry.h"
 
@@ -32,9 +31,10 @@ Graph::Graph(std::shared_ptr<const NetDef> definition, const Registry& registry,
     std::ranges::copy_if(captures.updates, std::back_inserter(captures.writes), exists);
     // A body that does not run leaves a blob as it was.
     std::ranges::for_each(captures.writes | std::views::filter(exists), read);
+    const ValueId first_output = values.size();
     for (const std::string& name : op.outputs) node.outputs.push_back(assign(name));
     for (const std::string& name : captures.writes) {
-      if (!contains(op.outputs, name)) node.outputs.push_back(assign(name));
+      if (!exists(name) || final_values[name] < first_output) node.outputs.push_back(assign(name));
     }
     nodes.push_back(std::move(node));
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
+
 #include "doppio/base/ranges.h"
 
 namespace doppio::graph {
@@ -41,84 +43,95 @@ bool is_source(const OperatorDef& op, const Registry& registry) {
 class InputSearch {
  public:
   InputSearch(const Graph& graph, const NetDef& init, const std::set<ValueId>& stored)
-      : graph_(graph), stored_(stored), varies_(graph.values.size()), roots_(graph.values.size()) {
+      : graph_(graph), values_(graph.values.size()) {
+    std::map<std::string_view, const OperatorDef*> fills;
     for (const OperatorDef& op : init.operators) {
-      for (const std::string& name : op.outputs) fills_[name] = &op;
+      for (const std::string& name : op.outputs) fills[name] = &op;
     }
     for (const ValueId id : graph.free_values()) {
-      roots_[id] = {id};
-      if (!fills_.contains(graph.values[id].name) && !stored.contains(id)) add(id);
+      const auto fill = fills.find(graph.values[id].name);
+      values_[id].first_root = id;
+      if (fill != fills.end()) values_[id].contents = contents_of(*fill->second);
+      if (fill == fills.end() && !stored.contains(id)) add(id);
     }
     // An exporter that leaves one input out does not store sample data for another.
-    may_be_sample_data_ = inputs_.empty();
+    may_be_sample_data_ = !found_any_;
   }
 
   void visit(const Node& node, std::vector<bool> is_weight, bool is_source) {
     is_weight.resize(node.inputs.size());  // for what its bodies read
-    const auto varies = [&] { return std::ranges::any_of(node.inputs, [&](ValueId id) { return this->varies(id); }); };
-    bool has_weights = false;
-    Roots data;
+    const auto varies = [&] {
+      return std::ranges::any_of(node.inputs, [&](ValueId id) { return values_[id].varies; });
+    };
+    // The node gets a value of its own, between its data and its outputs.
+    const ValueId result = values_.size();
+    values_.emplace_back();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      has_weights |= is_weight[i];
       // The factors of a bare product may come in either order.
-      const bool swapped = node.inputs.size() == 2 && i == 1 && !data.empty() && contents(data[0]) == Contents::Varied;
-      if (is_weight[i] && !swapped) continue;
-      for (const ValueId root : roots_[node.inputs[i]]) {
-        if (data.size() < kMaxRoots && !contains(data, root)) data.push_back(root);
-      }
+      const std::optional<ValueId> first = values_[result].first_root;
+      const bool swapped = node.inputs.size() == 2 && i == 1 && first && values_[*first].contents == Contents::Varied;
+      if (!is_weight[i] || swapped) derive(result, node.inputs[i]);
     }
-    if (has_weights && !varies()) choose_among(data);
+    if (contains(is_weight, true) && !varies()) choose_behind(result);
     const bool result_varies = is_source || varies();
-    for (const ValueId id : node.outputs) {
-      varies_[id] = result_varies;
-      if (!result_varies) roots_[id] = data;
-    }
+    for (const ValueId id : node.outputs) result_varies ? void(values_[id].varies = true) : derive(id, result);
   }
 
   std::vector<ValueId> finish() {
     // A net with no weights has only its placeholders to go by.
     may_be_sample_data_ = false;
-    if (inputs_.empty() && !graph_.outputs.empty()) choose_among(roots_[graph_.outputs[0]]);
+    if (!found_any_ && !graph_.outputs.empty()) choose_behind(graph_.outputs[0]);
     std::vector<ValueId> in_order_of_use = graph_.free_values();
-    std::erase_if(in_order_of_use, [&](ValueId id) { return !varies_[id]; });
+    std::erase_if(in_order_of_use, [&](ValueId id) { return !values_[id].varies; });
     return in_order_of_use;
   }
 
  private:
-  /// The filled blobs that a constant value was computed from. The first is reached by following first inputs.
-  using Roots = std::vector<ValueId>;
-  static constexpr size_t kMaxRoots = 1024;
+  /// A root is a filled blob.
+  struct Lineage {
+    /// The values of which it is computed other than as weights, and those so computed of it.
+    std::vector<ValueId> sources, results;
+    /// The one that is reached by following first sources.
+    std::optional<ValueId> first_root;
+    Contents contents = Contents::Varied;
+    bool varies = false;
+    bool searched = false;
+  };
 
-  bool varies(ValueId id) const {
-    return varies_[id] || std::ranges::any_of(roots_[id], [&](ValueId root) { return varies_[root]; });
+  void derive(ValueId result, ValueId source) {
+    values_[result].sources.push_back(source);
+    values_[source].results.push_back(result);
+    if (!values_[result].first_root) values_[result].first_root = values_[source].first_root;
   }
 
-  Contents contents(ValueId root) const {
-    const auto fill = fills_.find(graph_.values[root].name);
-    if (fill != fills_.end()) return contents_of(*fill->second);
-    return stored_.contains(root) ? Contents::Varied : Contents::Blank;
+  /// Sets a flag on all that the links lead to, and returns those that did not have it.
+  std::vector<ValueId> spread(ValueId start, bool Lineage::* flag, std::vector<ValueId> Lineage::* links) {
+    std::vector<ValueId> reached;
+    const auto reach = [&](ValueId id) {
+      if (!std::exchange(values_[id].*flag, true)) reached.push_back(id);
+    };
+    reach(start);
+    for (size_t done = 0; done < reached.size();) std::ranges::for_each(values_[reached[done++]].*links, reach);
+    return reached;
   }
 
-  void add(ValueId id) {
-    varies_[id] = true;
-    inputs_.push_back(id);
+  void add(ValueId root) {
+    spread(root, &Lineage::varies, &Lineage::results);
+    found_any_ = true;
   }
 
-  void choose_among(const Roots& roots) {
-    if (roots.empty()) return;
-    const size_t before = inputs_.size();
-    for (const ValueId root : roots) {
-      if (contents(root) == Contents::Blank) add(root);
+  void choose_behind(ValueId constant) {
+    for (const ValueId id : spread(constant, &Lineage::searched, &Lineage::sources)) {
+      if (values_[id].contents == Contents::Blank) add(id);
     }
-    if (inputs_.size() == before && (may_be_sample_data_ || contents(roots[0]) == Contents::Uniform)) add(roots[0]);
+    const std::optional<ValueId> first = values_[constant].first_root;
+    if (first && !values_[constant].varies && (may_be_sample_data_ || values_[*first].contents == Contents::Uniform))
+      add(*first);
   }
 
   const Graph& graph_;
-  const std::set<ValueId>& stored_;
-  std::map<std::string_view, const OperatorDef*> fills_;
-  std::vector<bool> varies_;
-  std::vector<Roots> roots_;
-  std::vector<ValueId> inputs_;
+  std::vector<Lineage> values_;
+  bool found_any_ = false;
   bool may_be_sample_data_ = false;
 };
 

@@ -14,8 +14,11 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& net, const std::o
                                   const std::optional<std::filesystem::path>& files) {
   ModelOptions options{device_from(device), parse_precision(precision), {}, strict, optimize, {}, files};
   ArrayCall call;
-  if (!weights.is_none())
-    options.weights = call.take_named(nb::module_::import_("doppio._weights").attr("read_weights")(weights));
+  if (std::filesystem::path path; nb::try_cast(weights, path)) {
+    options.weights = without_gil([&] { return load_tensors(path); });
+  } else if (!weights.is_none()) {
+    options.weights = call.take_named(weights);
+  }
   if (!outputs.is_none()) {
     options.outputs.emplace();
     for (const nb::handle name : nb::isinstance<nb::str>(outputs) ? nb::make_tuple(outputs) : nb::tuple(outputs)) {

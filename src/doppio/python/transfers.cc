@@ -140,7 +140,7 @@ void bind_transfers(nb::module_& module) {
         return to_dict(without_gil([&] { return load_tensors(path, place, type); }));
       },
       "path"_a, "device"_a = "cpu", "dtype"_a = nb::none(),
-      "Reads a .safetensors or .npz file. `dtype` converts its floating tensors.");
+      "Reads a .safetensors, .npz or .pkl file, or a checkpoint. `dtype` converts its floating tensors.");
   module.def(
       "save_tensors",
       [](const std::filesystem::path& path, nb::handle mapping) {

@@ -24,13 +24,25 @@ std::string processor_name() {
   return "x86-64";
 }
 
+/// Mapping more than this would succeed, and writing to it would then kill the process.
+int64_t container_memory() {
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (int64_t bytes = 0; std::ifstream(path) >> bytes) return bytes;
+  }
+  return INT64_MAX;
+}
+
 }  // namespace
 
-int64_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+int64_t physical_memory() {
+  static const int64_t bytes = std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), container_memory());
+  return bytes;
+}
 
 DeviceInfo host_info() { return {processor_name(), physical_memory(), num_threads()}; }
 
 void* map_pages(int64_t bytes) {
+  if (bytes > physical_memory()) return nullptr;
   bytes = round_up(bytes, kPage);
   if (sanitizers::kWatchAddresses) return std::aligned_alloc(kPage, bytes);  // which guards both ends
   const int64_t slack = bytes >= kHugePage ? kHugePage : 0;

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <leveldb/db.h>
 #include <leveldb/env.h>
 #include <leveldb/helpers/memenv.h>
@@ -6,8 +7,8 @@
 #include <atomic>
 #include <cstdio>
 #include <regex>
-
 #include <utility>
+
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/formats/db/kinds.h"
@@ -29,6 +30,22 @@ std::unique_ptr<leveldb::DB> open(const fs::path& folder, const leveldb::Options
   return std::unique_ptr<leveldb::DB>(opened);
 }
 
+/// A table's footer has no checksum, and LevelDB allocates what it claims, at times while it holds a lock.
+Status check_footer(const std::string& table) try {
+  constexpr int64_t kFooterBytes = 48;
+  constexpr int kNumbers = 4;  // two offsets and two sizes, as varints
+  const InputFile file(table);
+  const std::string footer = file.read(std::max<int64_t>(file.size() - kFooterBytes, 0), kFooterBytes);
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(footer.data()), kFooterBytes);
+  for (int i = 0; i < kNumbers; ++i) {
+    uint64_t number = 0;
+    require(input.ReadVarint64(&number) && std::cmp_less(number, file.size()), "its footer is damaged");
+  }
+  return Status::OK();
+} catch (const std::exception& error) {
+  return Status::Corruption(table, error.what());
+}
+
 /// LevelDB locks its folder and writes to it, even to read. Here all that goes to memory.
 class ReadOnlyDisk final : public leveldb::EnvWrapper {
  public:
@@ -38,7 +55,8 @@ class ReadOnlyDisk final : public leveldb::EnvWrapper {
     return home_of(name).NewSequentialFile(name, file);
   }
   Status NewRandomAccessFile(const std::string& name, leveldb::RandomAccessFile** file) override {
-    return home_of(name).NewRandomAccessFile(name, file);
+    const Status sound = target()->FileExists(name) ? Status::OK() : check_footer(name);
+    return sound.ok() ? home_of(name).NewRandomAccessFile(name, file) : sound;
   }
   bool FileExists(const std::string& name) override { return home_of(name).FileExists(name); }
   Status GetChildren(const std::string& folder, std::vector<std::string>* names) override {

@@ -1,3 +1,4 @@
+#include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
 
 namespace doppio::graph {
@@ -21,9 +22,16 @@ bool try_folding(Graph& graph, const Node& node, Evaluate evaluate) {
 }  // namespace
 
 void fold_constants(Graph& graph, Evaluate evaluate) {
+  std::vector<size_t> reads = count_reads(graph);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
-    if (!try_folding(graph, node, evaluate)) kept.push_back(std::move(node));
+    if (!try_folding(graph, node, evaluate)) {
+      kept.push_back(std::move(node));
+      continue;
+    }
+    for (const ValueId id : node.inputs) {
+      if (--reads[id] == 0) graph.values[id].constant.clear();
+    }
   }
   graph.nodes = std::move(kept);
 }

@@ -1,6 +1,6 @@
 #include <lmdb.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
@@ -21,74 +21,20 @@ using Handle = std::unique_ptr<T, decltype([](T* handle) { Close(handle); })>;
 using Environment = Handle<MDB_env, mdb_env_close>;
 using Transaction = Handle<MDB_txn, mdb_txn_abort>;
 
-/// No lock is needed: a reader's file is only ever replaced, and a writer's is its own.
-Environment open_environment(const fs::path& file, unsigned flags, size_t map_size) {
+/// No lock is needed, since the file is the writer's own.
+Environment open_environment(const fs::path& file) {
   MDB_env* made = nullptr;
   check(mdb_env_create(&made));
   Environment environment(made);
-  check(mdb_env_set_mapsize(made, map_size));
-  check(mdb_env_open(made, file.c_str(), flags | MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS, 0));
+  check(mdb_env_set_mapsize(made, kMiB));
+  check(mdb_env_open(made, file.c_str(), MDB_NOSYNC | MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS, 0));
   return environment;
 }
-
-Transaction begin(MDB_env* environment, unsigned flags, MDB_dbi& table) {
-  MDB_txn* made = nullptr;
-  check(mdb_txn_begin(environment, nullptr, flags, &made));
-  Transaction transaction(made);
-  check(mdb_dbi_open(made, nullptr, 0, &table));
-  return transaction;
-}
-
-class LmdbCursor final : public Cursor {
- public:
-  explicit LmdbCursor(MDB_env* environment) {
-    MDB_dbi table = 0;
-    transaction_ = begin(environment, MDB_RDONLY, table);
-    MDB_cursor* made = nullptr;
-    check(mdb_cursor_open(transaction_.get(), table, &made));
-    cursor_.reset(made);
-  }
-
-  bool next() override {
-    const int status = mdb_cursor_get(cursor_.get(), &key_, &value_, MDB_NEXT);
-    if (status != MDB_NOTFOUND) check(status);
-    return status == MDB_SUCCESS;
-  }
-  std::string_view key() override { return {static_cast<const char*>(key_.mv_data), key_.mv_size}; }
-  std::string_view value() override { return {static_cast<const char*>(value_.mv_data), value_.mv_size}; }
-
- private:
-  Transaction transaction_;
-  Handle<MDB_cursor, mdb_cursor_close> cursor_;
-  MDB_val key_{};
-  MDB_val value_{};
-};
-
-class LmdbDatabase final : public Database {
- public:
-  explicit LmdbDatabase(const fs::path& file) : bytes_(InputFile(file).size()) {
-    // LMDB maps the file, so reading past its end would kill the process.
-    require(bytes_ >= 8 * kKiB, "it is truncated: {} has {} bytes", kLmdbData, bytes_);
-    environment_ = open_environment(file, MDB_RDONLY, bytes_);
-    MDB_envinfo info{};
-    MDB_stat pages{};
-    check(mdb_env_info(environment_.get(), &info));
-    check(mdb_env_stat(environment_.get(), &pages));
-    require(info.me_last_pgno < static_cast<size_t>(bytes_) / pages.ms_psize, "it is truncated: {} has {} of {} bytes",
-            kLmdbData, bytes_, (info.me_last_pgno + 1) * pages.ms_psize);
-  }
-  std::unique_ptr<Cursor> cursor() const override { return std::make_unique<LmdbCursor>(environment_.get()); }
-  int64_t most_bytes() const override { return bytes_; }
-
- private:
-  int64_t bytes_;
-  Environment environment_;
-};
 
 class LmdbWriter final : public DatabaseWriter {
  public:
   explicit LmdbWriter(const fs::path& folder)
-      : file_(folder / kLmdbData), environment_(open_environment(file_.temporary_path(), MDB_NOSYNC, kMiB)) {}
+      : file_(folder / kLmdbData), environment_(open_environment(file_.temporary_path())) {}
 
   void put(std::string_view key, std::string_view head, std::string_view tail) override {
     const auto size = static_cast<int64_t>(key.size() + head.size() + tail.size());
@@ -130,7 +76,10 @@ class LmdbWriter final : public DatabaseWriter {
     finish_transaction();
     room_ = std::max(size, 32 * kMiB);
     check(mdb_env_set_mapsize(environment_.get(), round_up(used_bytes() + 2 * room_, kMiB)));
-    transaction_ = begin(environment_.get(), 0, table_);
+    MDB_txn* begun = nullptr;
+    check(mdb_txn_begin(environment_.get(), nullptr, 0, &begun));
+    transaction_.reset(begun);
+    check(mdb_dbi_open(begun, nullptr, 0, &table_));
   }
 
   OutputFile file_;
@@ -141,8 +90,6 @@ class LmdbWriter final : public DatabaseWriter {
 };
 
 }  // namespace
-
-std::unique_ptr<Database> open_lmdb(const fs::path& path) { return std::make_unique<LmdbDatabase>(path / kLmdbData); }
 
 std::unique_ptr<DatabaseWriter> create_lmdb(const fs::path& path) {
   require(!exists(path / kLevelDbCurrent), "it holds a LevelDB");
