@@ -18,6 +18,17 @@ namespace {
 const Tensor kNoTensor{};
 const Binding kNoBlobs{};
 
+/// With nothing to write and no index to check, it skips the operator: the sizes beside a zero may be too large to
+/// loop over, or to allocate scratch for.
+void run_unless_idle(Operator& op, Context& context, Inputs inputs, Outputs outputs) {
+  const auto is_empty = [](const Tensor& tensor) { return tensor.defined() && tensor.count() == 0; };
+  const auto has_no_index = [&](const Tensor* input) { return is_floating(input->dtype()) || is_empty(*input); };
+  const bool idle = !outputs.empty() && std::ranges::all_of(outputs, is_empty) && op.schema().is_pure() &&
+                    std::ranges::none_of(op.schema().outputs(), &Port::view) &&
+                    std::ranges::all_of(inputs, has_no_index);
+  if (!idle) op.run(context, inputs, outputs);
+}
+
 }  // namespace
 
 Step::Step(const OperatorDef& definition, const Placement& placement)
@@ -59,6 +70,7 @@ Target Step::gather_inputs(const Binding& blobs) {
   const Schema& schema = op_->schema();
   Target target = target_;
   inputs_.resize(blobs.inputs.size());
+  moved_.clear();  // `infer` leaves its copies
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = schema.input_port(i);
     inputs_[i] = port.object ? &kNoTensor : &blobs.inputs[i]->stored_tensor();
@@ -137,7 +149,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device, bool
 void Step::run_without_lock() {
   held_.reserve(inputs_.size());
   for (const Tensor*& input : inputs_) input = &held_.emplace_back(*input);
-  placement_.surroundings.lock->lend_to_compute([&] { op_->run(context_, inputs_, outputs_); });
+  placement_.surroundings.lock->lend_to_compute([&] { run_unless_idle(*op_, context_, inputs_, outputs_); });
 }
 
 void Step::execute(const Binding& blobs, bool beside_others, std::optional<Observer> observer) {
@@ -158,7 +170,7 @@ void Step::execute(const Binding& blobs, bool beside_others, std::optional<Obser
   }
   context_.begin(target, access, blobs);
   const bool may_use_workspace = schema.is_users() && placement_.surroundings.lock && !needs_lock_;
-  beside_others || may_use_workspace ? run_without_lock() : op_->run(context_, inputs_, outputs_);
+  beside_others || may_use_workspace ? run_without_lock() : run_unless_idle(*op_, context_, inputs_, outputs_);
   if (target.device.is_gpu()) {
     access.finish();
   } else if (may_have_fault()) {
@@ -192,7 +204,7 @@ bool Step::try_repeat(const Binding& blobs) {
   for (const Tensor* input : inputs_) access.reads(*input);
   if (!has_views_) access.writes(*output);
   context_.begin(target_, access, blobs);
-  op_->run(context_, inputs_, {output, 1});
+  run_unless_idle(*op_, context_, inputs_, {output, 1});
   if (may_have_fault()) raise_fault();
   return true;
 }
@@ -247,7 +259,7 @@ void Step::run_planned(Stream stream, Inputs inputs, Outputs outputs) {
   StreamAccess access(stream);
   context_.begin(target_, access, kNoBlobs);
   const Finally end([&] { context_.end(); });
-  op_->run(context_, inputs, outputs);
+  run_unless_idle(*op_, context_, inputs, outputs);
   if (target_.device.is_cpu() && may_have_fault()) raise_fault();
 }
 

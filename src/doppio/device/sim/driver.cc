@@ -35,7 +35,7 @@ struct Queue {
       const std::function<void()> work = std::move(pending.front());
       pending.pop_front();
       ++finished;
-      work();
+      run_without_failures(work);
     }
   }
 };

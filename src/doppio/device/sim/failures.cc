@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "doppio/base/check.h"
+#include "doppio/base/finally.h"
 #include "doppio/device/device.h"
 
 namespace doppio::sim {
@@ -12,6 +13,7 @@ namespace {
 /// Attempts count up from below zero, and those from zero to `wanted` fail.
 std::atomic<int64_t> attempt = 0;
 std::atomic<int64_t> wanted = 0;
+thread_local int exemptions = 0;
 
 }  // namespace
 
@@ -22,9 +24,15 @@ int64_t inject_failures(int64_t after, int64_t count) {
 }
 
 bool should_fail() {
-  if (wanted.load(std::memory_order_relaxed) == 0) return false;
+  if (wanted.load(std::memory_order_relaxed) == 0 || exemptions > 0) return false;
   const int64_t number = attempt++;
   return number >= 0 && number < wanted;
+}
+
+void run_without_failures(FunctionRef<void()> work) {
+  ++exemptions;
+  const Finally end([] { --exemptions; });
+  work();
 }
 
 }  // namespace doppio::sim

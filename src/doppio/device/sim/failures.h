@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "doppio/base/function_ref.h"
+
 namespace doppio::sim {
 
 /// Of the coming allocations from a pool, and copies and launches on a simulated GPU, `after` succeed and the next
@@ -11,5 +13,8 @@ int64_t inject_failures(int64_t after, int64_t count);
 
 /// Counts one such attempt.
 bool should_fail();
+
+/// For queued work. It takes host memory where a real kernel takes none, and has no caller to tell.
+void run_without_failures(FunctionRef<void()> work);
 
 }  // namespace doppio::sim

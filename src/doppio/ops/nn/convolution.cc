@@ -14,8 +14,8 @@ void ConvolutionAttributes::describe_convolution(Schema& s) {
 Dims ConvolutionAttributes::result_shape(const View& x, const Dims& filter) const {
   const Dims image = spatial_shape(x);
   require(filter.size() == x.rank(), "the filter must have the rank of the input");
-  require(x.size(1) == checked_mul(filter[1], group), "the input has {} channels, but the filter takes {}", x.size(1),
-          filter[1] * group);
+  const int64_t channels = checked_mul(filter[1], group);
+  require(x.size(1) == channels, "the input has {} channels, but the filter takes {}", x.size(1), channels);
   require(filter[0] % group == 0, "{} outputs do not split into {} groups", filter[0], group);
   const auto [placed, output] = window.place(image, filter.from(2));
   require(placed.kernel == filter.from(2), "the kernel attribute is {}, but the filter's kernel {}", placed.kernel,

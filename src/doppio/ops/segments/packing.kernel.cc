@@ -63,6 +63,7 @@ View capped(Context& ctx, const View& lengths, int64_t room, bool may_cut) {
 
 void pack(Context& ctx, const View& y, const View& data, const View& lengths, int64_t room, float padding,
           const View* present) {
+  if (y.count() == 0 && present == nullptr) room = 0;  // empty rows may be padded to any length
   const View sources = ctx.scratch({lengths.count(), room}, DType::Int64);
   each(ctx, sources.count(),
        PackedSource{sources.raw<int64_t>(), data_or_null<bool>(present),

@@ -1,0 +1,35 @@
+"""A short run of the operator fuzzer, and the right answers to calls that it has caught."""
+
+import os
+
+import numpy as np
+import pytest
+
+import doppio as dp
+import fuzzing
+from builder import Builder
+from support import assert_same, floats
+
+MANY = 1 << 40
+
+
+def test_random_calls_give_a_result_or_a_clear_error():
+    assert fuzzing.share_with_results("fuzz_operators.py", os.environ.get("DOPPIO_FUZZ_CALLS", "10000")) > 1 / 3
+
+
+def test_the_sizes_beside_a_zero_cost_nothing(device):
+    assert dp.ops.Normalize(floats(MANY, 0, 4), axis=1, device=device).shape == (MANY, 0, 4)
+    assert dp.ops.LengthsPad(floats(3, 0), [1, 2], target_length=MANY, device=device).shape == (2 * MANY, 0)
+
+
+def test_an_empty_table_is_not_an_absent_one(device):
+    gradient = dp.ops.SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient
+    with pytest.raises(dp.Error, match="index 2 is out of range for size 0"):
+        gradient(floats(1), floats(1, 3), [1], floats(0, 3), [2], device=device)
+
+
+def test_weights_on_a_gpu_may_decide_a_shape(device):
+    """The step runs on the host while the plan is made, so it moves them once to infer and once to run."""
+    b = Builder()
+    dx = b.add("BatchGatherGradient", "x", np.int32([2, 0]), np.float32([[5, 7]]))
+    assert_same(b.load([dx], device=device).run({"x": floats(1, 3)})[dx].numpy(), np.float32([[7, 0, 5]]))
