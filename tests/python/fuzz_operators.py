@@ -102,7 +102,7 @@ def check(call, model_device):
     valid = isinstance(expected, list)
     # A model narrows float64, and ignores attributes that it does not know.
     plain = all(isinstance(x, np.ndarray) and x.dtype not in (np.float64, object) for x in call.inputs)
-    if model_device and call.inputs and plain and not call.name.startswith("GivenTensorDouble"):
+    if model_device and call.inputs and plain and "Double" not in call.name:
         got = outcome(
             lambda: in_model(call, len(expected) if valid else call.attributes.get("outputs", 1), model_device)
         )

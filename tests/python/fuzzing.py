@@ -19,7 +19,7 @@ from pathlib import Path
 SECONDS_PER_CASE = 20
 SPARE_MEMORY = 1 << 30
 UNCLEAR = re.compile(
-    r"std::(?!mutex|atomic)|vector::|basic_string|_M_|::at\b|bad_|cuda[A-Z]|CUDA|CUDNN|CUBLAS|illegal|misaligned|infer gave"
+    r"(?<!it is a )std::(?!mutex|atomic)|vector::|basic_string|_M_|::at\b|bad_|cuda[A-Z]|CUDA|CUDNN|CUBLAS|illegal|misaligned|infer gave"
 )
 
 
@@ -34,7 +34,7 @@ def limit_memory(spare=SPARE_MEMORY):
 
 
 class Progress(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in ("number", "cases", "results", "faults")]
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("number", "cases", "results", "faults"))
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Each allocation, copy and launch of a run fails in turn: there is an error, no leak, and the next run is right."""
 
 import gc
-import itertools
 import re
 from dataclasses import dataclass
 
@@ -54,11 +53,11 @@ def fail_everywhere(count, scenario):
     """`scenario(failing)` makes all that it needs, and does one thing `with failing`. Returns that thing's attempts."""
     scenario(Failing(0, 0))  # fills what the process keeps
     before = used_memory()
-    for after in itertools.count():
-        scenario(failing := Failing(after, count))
+    failing = None
+    while failing is None or failing.failures > 0:
+        scenario(failing := Failing(failing.after + 1 if failing else 0, count))
         assert used_memory() == before, failing
-        if failing.failures == 0:
-            return after
+    return failing.after
 
 
 @pytest.mark.parametrize(("earlier_runs", "optimize"), [(0, False), (1, False), *((runs, True) for runs in range(4))])
