@@ -1,9 +1,11 @@
 # One layout serves the build folder, a prefix and a wheel. Its files find each other by relative paths.
 
-# Copies a shared library to where it hides no other version of itself.
+# Copies a shared library, stripped, to where it hides no other version of itself.
 function(doppio_private_copy library soname)
-  configure_file(${library} lib/doppio/${soname} COPYONLY)
-  install(PROGRAMS ${PROJECT_BINARY_DIR}/lib/doppio/${soname} DESTINATION lib/doppio)
+  set(copy ${PROJECT_BINARY_DIR}/lib/doppio/${soname})
+  add_custom_command(OUTPUT ${copy} COMMAND ${CMAKE_STRIP} -o ${copy} ${library} DEPENDS ${library})
+  target_sources(doppio PRIVATE ${copy})
+  install(PROGRAMS ${copy} DESTINATION lib/doppio)
 endfunction()
 
 # oneDNN comes from the build's Python environment, which may not last.
