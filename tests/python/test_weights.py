@@ -126,7 +126,7 @@ def test_a_pickle_runs_no_code(predict):
 
 def test_damaged_pickles(predict):
     whole = pickle.dumps(WEIGHTS, 2)
-    huge = [b"\x80\x02}r\xff\xff\xff\xff.", b"\x80\x05\x96" + struct.pack("<Q", 1 << 40) + b"."]
+    huge = [b"\x80\x02}j\xff\xff\xff\xff.", b"\x80\x05\x96" + struct.pack("<Q", 1 << 40) + b"."]
     for contents in [*(whole[:size] for size in range(0, len(whole), 37)), pickle.dumps([1]), *huge]:
         with pytest.raises(
             dp.Error, match=r"model\.pkl: (it is empty|it is not a|the pickle is truncated|it holds no dict)"

@@ -5,7 +5,9 @@
 #include <set>
 
 #include "doppio/base/files.h"
+#include "doppio/device/cpu/host.h"
 #include "doppio/exec/explain.h"
+#include "doppio/exec/infer_types.h"
 #include "doppio/exec/net.h"
 #include "doppio/exec/variant.h"
 #include "doppio/formats/caffe2.h"
@@ -22,6 +24,20 @@ Blob replacement(const NetDef& net, std::string_view name, const Tensor& stored,
             label_of(net), name, stored.shape(), filled->tensor().shape());
   }
   return stored.clone_to(Device::cpu());
+}
+
+/// A few bytes of an init net can ask for any amount.
+void require_room_for_fills(const NetDef& init) {
+  NetDef fills;
+  std::ranges::copy_if(init.operators, std::back_inserter(fills.operators), [](const OperatorDef& op) {
+    return op.inputs.empty() && op.type.ends_with("Fill") && !op.type.starts_with("Given");
+  });
+  TypeInference inference;
+  inference.add(fills);
+  int64_t bytes = 0;
+  for (const auto& [name, type] : inference.types())
+    bytes = checked_add(bytes, type.shape.product() * item_size(type.dtype));
+  cpu::require_room(bytes, text("{}: its fills", label_of(init)));
 }
 
 }  // namespace
@@ -58,6 +74,7 @@ Model::~Model() = default;
 
 void Model::load_weights() {
   graph::Graph& graph = program_.graph;
+  require_room_for_fills(program_.init);
   Workspace workspace(*files_);
   Net(std::exchange(program_.init, {}), workspace, Target()).run();
   malloc_trim(0);  // the init net's copy of the weights, which malloc would keep

@@ -39,7 +39,11 @@ class Crew {
 
   void start(std::function<void()> work) {
     const std::scoped_lock lock(mutex_);
-    threads_.emplace_back([this, work = std::move(work)] { serve(work); });
+    try {
+      threads_.emplace_back([this, work = std::move(work)] { serve(work); });
+    } catch (const std::system_error& error) {
+      fail("cannot start thread {} of a step: {}", threads_.size() + 1, error.what());
+    }
     ++running_;
   }
 

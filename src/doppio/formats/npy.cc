@@ -36,13 +36,13 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 
 Dims parse_shape(std::string_view tuple) {
   require(tuple.starts_with('(') && tuple.find(')') != std::string_view::npos, "the .npy header has a damaged shape");
-  Dims shape;
+  std::vector<int64_t> shape;
   for (tuple = tuple.substr(1, tuple.find(')') - 1); tuple.find_first_not_of(' ') != std::string_view::npos;) {
     tuple.remove_prefix(tuple.find_first_not_of(' '));
     shape.push_back(parse_number(tuple.substr(0, tuple.find(','))));
     tuple.remove_prefix(std::min(tuple.find(','), tuple.size() - 1) + 1);
   }
-  return shape;
+  return Dims(shape);
 }
 
 ArrayLayout parse_header(std::string_view header) {
@@ -66,18 +66,17 @@ void swap_bytes(std::span<std::byte> bytes, int64_t width) {
   if (width == 8) swap_bytes<uint64_t>(bytes);
 }
 
-/// Each takes `width` letters, and is padded with zeros.
+/// Each string has a row of letters, which is padded with zeros.
 template <class Letter>
-void read_strings(std::span<std::string> strings, int64_t width, bool is_big_endian, ByteSource source) {
-  std::basic_string<Letter> letters(strings.empty() ? 0 : width, 0);
-  for (std::string& each : strings) {
-    source(letters.data(), width * int64_t{sizeof(Letter)});
-    if (is_big_endian) swap_bytes(std::as_writable_bytes(std::span(letters)), sizeof(Letter));
-    const std::basic_string_view<Letter> used(letters.data(), letters.find_last_not_of(Letter{0}) + 1);
+void decode_strings(const Letter* letters, int64_t width, const Tensor& strings) {
+  for (int64_t i = 0; i < strings.count(); ++i) {
+    std::basic_string_view<Letter> row(letters + i * width, width);
+    row = row.substr(0, row.find_last_not_of(Letter{0}) + 1);
+    std::string& decoded = strings.raw<std::string>()[i];
     if constexpr (sizeof(Letter) == 1) {
-      each = used;
+      decoded = row;
     } else {
-      for (const Letter letter : used) append_utf8(each, letter);
+      for (const Letter letter : row) append_utf8(decoded, letter);
     }
   }
 }
@@ -116,20 +115,24 @@ Tensor read_array(const ArrayLayout& layout, int64_t size, ByteSource source) {
   const int64_t width = parse_number(code.substr(1));
   require(width > 0, "NumPy dtype {} has no size", code);
   const int64_t count = checked_count(shape);
-  const int64_t bytes = checked_mul(count, checked_mul(width, is_unicode ? sizeof(char32_t) : 1));
+  const int64_t letter_size = is_unicode ? sizeof(char32_t) : 1;
+  const int64_t bytes = checked_mul(count, checked_mul(width, letter_size));
   require(bytes <= size, "it is truncated: {}{} needs {} bytes, and {} are left", dtype, shape, bytes, size);
 
   Dims order = Dims::iota(shape.size());
   if (is_fortran) std::ranges::reverse(order);
-  Tensor tensor = Tensor::empty_in_order(shape, order, dtype);
-  if (dtype == DType::String) {
-    const auto read = is_unicode ? read_strings<char32_t> : read_strings<char>;
-    read(std::span(tensor.raw<std::string>(), count), width, is_big_endian, source);
-    return tensor;
-  }
+  // Strings take their memory at once, so they are made only when their bytes have proved to be there.
+  const bool are_strings = dtype == DType::String;
+  Tensor tensor = are_strings ? Tensor::empty({bytes}, DType::UInt8) : Tensor::empty_in_order(shape, order, dtype);
   source(tensor.raw(), bytes);
   const std::span elements(tensor.raw(), bytes);
-  if (is_big_endian) swap_bytes(elements, width);
+  if (is_big_endian) swap_bytes(elements, are_strings ? letter_size : width);
+  if (are_strings) {
+    const Tensor strings = Tensor::empty_in_order(shape, order, dtype);
+    is_unicode ? decode_strings(tensor.raw<char32_t>(), width, strings)
+               : decode_strings(tensor.raw<char>(), width, strings);
+    return strings;
+  }
   // To NumPy any byte but zero is true.
   if (dtype == DType::Bool)
     std::ranges::replace_if(elements, [](std::byte each) { return each > std::byte{1}; }, std::byte{1});

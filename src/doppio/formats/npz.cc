@@ -49,13 +49,6 @@ int64_t inflated_bytes(unzFile archive, uint64_t unclaimed_bytes) {
   return total;
 }
 
-/// Inflating is slow, so what will not fit is refused first.
-void require_room(int64_t bytes) {
-  void* const trial = cpu::map_pages(bytes + 1);
-  if (trial == nullptr) throw OutOfMemory(text("its arrays take {} bytes, which do not fit in host memory", bytes));
-  cpu::unmap_pages(trial, bytes + 1);
-}
-
 std::pair<std::string, Tensor> read_member(unzFile archive, const unz_file_info64& info) {
   std::string name(info.size_filename, '\0');
   check_read(unzGetCurrentFileInfo64(archive, nullptr, name.data(), name.size(), nullptr, 0, nullptr, 0) == UNZ_OK);
@@ -99,7 +92,7 @@ NamedTensors read_npz(const std::filesystem::path& path, const Destination& dest
   const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
   check_read(archive != nullptr);
   const int64_t bytes = inflated_bytes(archive.get(), size);
-  if (bytes > size && destination.device.is_cpu()) require_room(bytes);
+  if (bytes > size && destination.device.is_cpu()) cpu::require_room(bytes, "its arrays");
   NamedTensors tensors;
   for_each_member(archive.get(), [&](const unz_file_info64& info) {
     auto [name, tensor] = read_member(archive.get(), info);

@@ -86,14 +86,14 @@ Tensor tensor_of(const Pickled& object) {
   const std::string_view byte_order = state_of(parts->dtype)[1].bytes;
   const std::string_view code = (*parts->dtype.arguments)[0].bytes;
   if (code.empty() || !contains(std::string_view("biuf"), code[0])) return {};
-  Dims shape;
+  std::vector<int64_t> shape;
   if (parts->shape != nullptr) {
     for (const Pickled* size : parts->shape->as(List).items) shape.push_back(size->as(Integer).number);
   }
   const std::string spelled = parts->data.kind == Bytes ? "" : spelled_bytes(parts->data);
   std::string_view data = parts->data.kind == Bytes ? parts->data.bytes : spelled;
   const Tensor tensor = read_array(
-      {code, byte_order == ">", shape, parts->is_fortran}, std::ssize(data),
+      {code, byte_order == ">", Dims(shape), parts->is_fortran}, std::ssize(data),
       [&](void* buffer, int64_t bytes) { data.remove_prefix(data.copy(static_cast<char*>(buffer), bytes)); });
   require(data.empty(), "it has more bytes than {} needs", tensor);
   return tensor;

@@ -77,11 +77,13 @@ Serialized serialize(const Piece& piece, int64_t record_count) {
 }
 
 /// The library recurses over a pattern, and by default backtracks without end.
-std::regex compile(const std::string& pattern) {
+std::regex compile(const std::string& pattern) try {
   constexpr size_t kLongest = 4096;
   require(pattern.size() <= kLongest, "a blob_name_regex may have at most {} bytes", kLongest);
   return std::regex(pattern.empty() ? R"([\s\S]*)" : pattern,
                     std::regex::ECMAScript | std::regex_constants::__polynomial);
+} catch (const std::regex_error&) {
+  fail("the blob_name_regex \"{}\" is not valid, or repeats too much", printable(pattern));
 }
 
 }  // namespace

@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/base/parallel.h"
 #include "doppio/base/sanitizers.h"
+#include "doppio/device/memory.h"
 
 namespace doppio::cpu {
 namespace {
@@ -61,6 +63,17 @@ void* map_pages(int64_t bytes) {
 void unmap_pages(void* memory, int64_t bytes) {
   if (sanitizers::kWatchAddresses) return std::free(memory);
   munmap(memory, bytes);
+}
+
+void require_room(int64_t bytes, std::string_view what) {
+  if (bytes == 0) return;
+  void* trial = map_pages(bytes);
+  if (trial == nullptr) {
+    memory_of(Device::cpu()).empty_cache();
+    trial = map_pages(bytes);
+  }
+  if (trial == nullptr) throw OutOfMemory(text("{} take {} bytes, which do not fit in host memory", what, bytes));
+  unmap_pages(trial, bytes);
 }
 
 }  // namespace doppio::cpu

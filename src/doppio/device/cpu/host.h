@@ -11,4 +11,7 @@ int64_t physical_memory();
 void* map_pages(int64_t bytes);
 void unmap_pages(void* memory, int64_t bytes);
 
+/// Throws OutOfMemory now, instead of after slow work has filled what there is. `what` is a plural.
+void require_room(int64_t bytes, std::string_view what);
+
 }  // namespace doppio::cpu

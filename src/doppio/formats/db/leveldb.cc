@@ -151,6 +151,8 @@ class LevelWriter final : public DatabaseWriter {
   }
 
   void put(std::string_view key, std::string_view head, std::string_view tail) override {
+    // LevelDB would cut a length to 32 bits in silence.
+    require(key.size() + head.size() + tail.size() <= INT32_MAX, "a LevelDB's records have at most 2 GiB");
     value_.assign(head).append(tail);
     check(database_->Put({}, {key.data(), key.size()}, value_));
   }
