@@ -19,7 +19,8 @@ from pathlib import Path
 SECONDS_PER_CASE = 20
 SPARE_MEMORY = 1 << 30
 UNCLEAR = re.compile(
-    r"(?<!it is a )std::(?!mutex|atomic)|vector::|basic_string|_M_|::at\b|bad_|cuda[A-Z]|CUDA|CUDNN|CUBLAS|illegal|misaligned|infer gave"
+    r"(?<!it is a )std::(?!mutex|atomic)|vector::|basic_string|_M_|::at\b|bad_|infer gave"
+    r"|cuda[A-Z]|CUDA|CUDNN|CUBLAS|illegal|misaligned"
 )
 
 

@@ -20,6 +20,12 @@ def test_random_calls_give_a_result_or_a_clear_error():
 def test_the_sizes_beside_a_zero_cost_nothing(device):
     assert dp.ops.Normalize(floats(MANY, 0, 4), axis=1, device=device).shape == (MANY, 0, 4)
     assert dp.ops.LengthsPad(floats(3, 0), [1, 2], target_length=MANY, device=device).shape == (2 * MANY, 0)
+    assert dp.ops.PackSegments([1, 2], floats(3, 0), max_length=MANY, device=device).shape == (2, MANY, 0)
+
+
+def test_an_empty_result_is_still_checked(device):
+    with pytest.raises(dp.Error, match="there are 4 items, but no lengths"):
+        dp.ops.LengthsSum(floats(4, 3), np.int32([]), device=device)
 
 
 def test_an_empty_table_is_not_an_absent_one(device):

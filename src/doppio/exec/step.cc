@@ -18,14 +18,21 @@ namespace {
 const Tensor kNoTensor{};
 const Binding kNoBlobs{};
 
-/// With nothing to write and no index to check, it skips the operator: the sizes beside a zero may be too large to
-/// loop over, or to allocate scratch for.
+/// The sizes beside a zero may be too large to loop over, or to allocate scratch for.
+bool is_vast_and_empty(const Tensor& tensor) {
+  constexpr int64_t kVast = 1 << 20;
+  int64_t span = 1;
+  for (const int64_t size : tensor.shape()) span *= std::max<int64_t>(size, 1);
+  return tensor.count() == 0 && span > kVast;
+}
+
+/// With nothing to write, an operator runs only for its checks, and not where those would be endless.
 void run_unless_idle(Operator& op, Context& context, Inputs inputs, Outputs outputs) {
   const auto is_empty = [](const Tensor& tensor) { return tensor.defined() && tensor.count() == 0; };
-  const auto has_no_index = [&](const Tensor* input) { return is_floating(input->dtype()) || is_empty(*input); };
-  const bool idle = !outputs.empty() && std::ranges::all_of(outputs, is_empty) && op.schema().is_pure() &&
+  const bool idle = std::ranges::all_of(outputs, is_empty) && op.schema().is_pure() &&
                     std::ranges::none_of(op.schema().outputs(), &Port::view) &&
-                    std::ranges::all_of(inputs, has_no_index);
+                    (std::ranges::any_of(outputs, is_vast_and_empty) ||
+                     std::ranges::any_of(inputs, [](const Tensor* input) { return is_vast_and_empty(*input); }));
   if (!idle) op.run(context, inputs, outputs);
 }
 

@@ -15,7 +15,8 @@ std::optional<int64_t> batchwise_rank(const Graph& graph, const Node& given, con
   Node node = given;
   define(graph, node, type, read_arguments(given));
   const auto axis = argument<int64_t>(node, "axis", 1);
-  if (axis < 1 || argument(node, "add_axis", false) || argument(node, "broadcast", false)) return std::nullopt;
+  if (axis < 1 || axis > kMaxRank || argument(node, "add_axis", false) || argument(node, "broadcast", false))
+    return std::nullopt;
 
   const bool flattens = type == "Flatten" || argument(node, "matrix", false);
   const int64_t rank = flattens              ? 2
