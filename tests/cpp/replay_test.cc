@@ -107,7 +107,7 @@ TEST_F(Replay, LeavesRandomNetsBlobsAsTheirOperatorsWould) {
       if (below(2) == 0) twins.expect_alike();
       if (HasFatalFailure()) return;
       for (const auto& [tensor, before] : held) ASSERT_EQ(tensor.to_vector<float>(), before);
-      was_recorded |= net.recorded_steps() > 0;
+      was_recorded |= net.replayer()->recorded_steps() > 0;
     }
     recorded += was_recorded ? 1 : 0;
   }
@@ -150,7 +150,7 @@ TEST_F(Replay, RecordsATrainingStepWhoseBatchIsFedAnewAndRaisesItsFaults) {
     twins.run(net, step);
     ASSERT_NO_FATAL_FAILURE(twins.expect_alike());
     // All but the two that run on the host's clock. One pair is fused, and one operator split.
-    EXPECT_EQ(net.recorded_steps(), run < 4 ? 0 : step.size() - 2) << run;
+    EXPECT_EQ(net.replayer()->recorded_steps(), run < 4 ? 0 : step.size() - 2) << run;
   }
   const std::vector<float> weights = twins.tested.tensor("w").to_vector<float>();
   feed_batch(4, 16);

@@ -41,7 +41,7 @@ def slopes_by_taps(x, w, dy, strides, dilations, pads, group):
     return dw, dx[(..., *(slice(p, p + n) for p, n in zip(pads, x.shape[2:], strict=False)))]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(36))
 def test_convolution_gradients_match_sums_over_taps(precision, seed):
     rng = np.random.default_rng(seed)
     reseed(seed)
@@ -49,6 +49,8 @@ def test_convolution_gradients_match_sums_over_taps(precision, seed):
     channels, filters = rng.choice([1, 3, 16], 2) * group
     kernels, strides, dilations = (rng.choice(each, rank).tolist() for each in ([1, 2, 3], [1, 1, 2, 3], [1, 1, 2]))
     window = {"strides": strides, "dilations": dilations, "pads": rng.integers(0, 3, 2 * rank).tolist(), "group": group}
+    if seed % 5 == 0:
+        kernels, window = [1] * rank, window | {"strides": [1] * rank, "pads": [0] * 2 * rank}
     x, w = floats(3, channels, *rng.integers(5, 12, rank)), floats(filters, channels // group, *kernels)
     dy = floats(*dp.ops.Conv(x, w, kernels=kernels, **window).shape)
     order, laid_out = ("NHWC", lambda a: np.moveaxis(a, 1, -1)) if seed % 3 == 0 else ("NCHW", lambda a: a)
@@ -58,6 +60,7 @@ def test_convolution_gradients_match_sums_over_taps(precision, seed):
     run([gradient], x=laid_out(x), w=laid_out(w), dy=laid_out(dy))
     for name, want in zip(["dw", "dx"], slopes_by_taps(x, w, dy, **window), strict=True):
         assert_near(workspace.FetchBlob(name), laid_out(want), precision, name)
+    assert_same(workspace.FetchBlob("dy"), laid_out(dy))
     assert_near(workspace.FetchBlob("db"), dy.sum((0, *range(2, dy.ndim))))
 
 

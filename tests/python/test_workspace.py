@@ -153,3 +153,12 @@ def test_a_net_that_runs_again_notices_every_change():
     workspace.FeedBlob("x", -x)
     workspace.RunNet("net")
     assert_same(workspace.FetchBlob("held"), np.maximum(x, 0))
+
+
+def test_create_net_gives_the_stylizer_its_noise():
+    workspace.ResetWorkspace()
+    workspace.FeedBlob("picture", np.zeros((1, 2, 2, 4), np.uint8))
+    workspace.FeedBlob("mean", np.zeros(3, np.float32))
+    workspace.CreateNet(net(op("PackedInt8BGRANHWCToNCHWCStylizerPreprocess", "picture mean", "x"), name="style"))
+    workspace.RunNet("style")
+    assert workspace.FetchBlob("x").shape == (1, 3, 2, 2)

@@ -216,6 +216,8 @@ def benchmark_net(name: object, warmup_runs: int, main_runs: int, run_individual
     wait_for_gpus()
     whole = (time.perf_counter() - start) * 1e3 / main_runs
     print(f"Main run finished. Milliseconds per iter: {whole:.6g}. Iters per second: {1e3 / whole:.6g}")
+    if graphs := handle.describe_graphs(net):
+        print(graphs)
 
     by_position: Counter[int] = Counter()
     by_type: Counter[str] = Counter()

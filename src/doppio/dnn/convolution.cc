@@ -5,10 +5,10 @@
 #include "doppio/dnn/cpu/layers.h"
 #include "doppio/dnn/cpu/onednn.h"
 #include "doppio/dnn/operands.h"
+#include "doppio/dnn/weight_forms.h"
 #include "doppio/kernels/copy.h"
 #include "doppio/kernels/launch.h"
 #include "doppio/tensor/copy.h"
-#include "doppio/tensor/stream_access.h"
 
 namespace doppio::dnn {
 namespace {
@@ -50,22 +50,28 @@ void convolve_in_onednn(Stream stream, const Convolution& whole) {
 }
 
 void convolve_on_cuda(Stream stream, Convolution problem) {
-  Operands operands(stream);
-  // Nothing is kept for exposed memory, such as a graph's, and there a copy must not allocate.
-  if (!problem.weights.storage().is_exposed())
-    problem.weights = cached_copy(problem.weights, stream.device(), problem.order());
-  StreamAccess access(stream);
-  access.reads(problem.weights);
-  const View dense = operands.input(problem.weights, problem.x.dtype(), problem.order());
-  problem.weights = {dense, problem.weights.shared_storage()};
+  WeightForms forms(stream);
+  problem.weights = forms.in_order(problem.weights, problem.order());
   gpu_module().convolve(stream, problem);
+}
+
+/// Weights that are not packed ahead are packed now, and kept until they change.
+void convolve_in_own_kernels(const Convolution& problem) {
+  const Tensor& given = problem.weights;
+  const auto pack = [&] { return std::make_shared<Tensor>(cpu::pack_weights(given, problem.groups())); };
+  const CacheKey key = CacheKey() << address_of(given.raw()) << given << problem.groups();
+  Convolution packed = problem;
+  packed.weights = *std::static_pointer_cast<const Tensor>(given.storage().derived(key, pack));
+  cpu::convolve(packed);
 }
 
 void convolve_anywhere(Stream stream, const Convolution& whole, bool packed) {
   with_regular_images(stream, whole, [&](const Convolution& problem) {
     if (uses_cuda(stream)) return convolve_on_cuda(stream, problem);
-    const bool own = packed && stream.is_host() && cpu::has_kernel(problem.filter_shape, problem.groups());
-    own ? cpu::convolve(problem) : convolve_in_onednn(stream, problem);
+    const bool own = stream.is_host() && !problem.planar && problem.x.dtype() == DType::Float32 &&
+                     cpu::has_kernel(problem.filter_shape, problem.groups());
+    if (!own) return convolve_in_onednn(stream, problem);
+    packed ? cpu::convolve(problem) : convolve_in_own_kernels(problem);
   });
 }
 

@@ -48,6 +48,7 @@ void Operands::finish(const View& dst, const View& src) const {
 
 void convolve_through(Stream stream, Convolution problem, Abilities can,
                       FunctionRef<void(const Convolution&)> library) {
+  if (problem.pass != Pass::Forward) return library(problem);  // its operands are dense already
   Operands operands(stream);
   const View y = problem.y;
   const DType dtype = computed_dtype(stream, y.dtype());

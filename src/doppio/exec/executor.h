@@ -29,7 +29,8 @@ class Executor {
 
   /// Has steps on a GPU replayed as graphs once they repeat. Call it last, and only if there is nothing but steps.
   void replay_steady_steps();
-  size_t recorded_steps() const { return replayer_ ? replayer_->recorded_steps() : 0; }
+  /// Null unless it replays.
+  const replay::Replayer* replayer() const { return replayer_ ? &*replayer_ : nullptr; }
 
   /// Work on a GPU may still be queued on return, unless an operator has indices or lengths to check.
   /// With a profile, each step runs alone and is timed.

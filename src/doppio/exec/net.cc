@@ -19,7 +19,9 @@ NetDef net_of(OperatorDef op) {
 
 std::shared_ptr<const NetDef> with_implied_blobs(NetDef net, Workspace& workspace) {
   const std::vector<float> noise = ops::declare_stylizer_noise(net);
-  if (!noise.empty() && !workspace.has(ops::kStylizerNoise)) workspace.set(ops::kStylizerNoise, Tensor::of(noise));
+  // Not through `set`, whose lock the caller may hold.
+  if (!noise.empty() && !workspace.has(ops::kStylizerNoise))
+    workspace.link(ops::kStylizerNoise, std::make_shared<Blob>(Tensor::of(noise)));
   return std::make_shared<const NetDef>(std::move(net));
 }
 

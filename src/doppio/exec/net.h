@@ -24,8 +24,8 @@ class Net {
   void run_as_body() { executor_.run(); }
   /// Whether some operator runs on the host although it was placed on a GPU.
   bool falls_back() const { return falls_back_; }
-  /// How many of its steps a GPU replays as graphs.
-  size_t recorded_steps() const { return executor_.recorded_steps(); }
+  /// What it replays as graphs. Null if nothing runs on a GPU. Hold the workspace's lock while others may run it.
+  const replay::Replayer* replayer() const { return executor_.replayer(); }
 
  private:
   std::vector<std::shared_ptr<Blob>> blobs_;

@@ -135,6 +135,11 @@ class SharedWorkspace {
     return steps;
   }
 
+  std::string describe_graphs(const std::string& name) {
+    const std::shared_ptr<Net> net = without_gil([&] { return created(name); });
+    return locked([&] { return net->replayer() != nullptr ? net->replayer()->describe() : ""; });
+  }
+
  private:
   /// As in Caffe2, a plan leaves its nets behind. They are built again only if they are run.
   struct NamedNet {
@@ -193,6 +198,7 @@ void bind_workspace(nb::module_& module) {
       .def("run_operator_once", &SharedWorkspace::run_operator_once)
       .def("run_plan", &SharedWorkspace::run_plan)
       .def("create_net", &SharedWorkspace::create_net)
+      .def("describe_graphs", &SharedWorkspace::describe_graphs)
       .def("profile_net", &SharedWorkspace::profile_net)
       .def("run_net", &SharedWorkspace::run_net);
 }

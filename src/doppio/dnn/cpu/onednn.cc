@@ -143,29 +143,6 @@ void differentiate(const Convolution& problem, const View& filters) {
   if (!of_input) reorder(plain, packed);
 }
 
-bool try_pool(Pooling kind, const View& y, const View& x, const Window& window) {
-  if (y.shape().from(2).product() == 1) return false;
-  Dims pad_end = window.pad_end;
-  for (int i = 0; i < window.rank(); ++i) {
-    const int64_t covered = (y.size(i + 2) - 1) * window.stride[i] + window.kernel[i];
-    pad_end[i] = std::max<int64_t>(covered - window.pad_begin[i] - x.size(i + 2), 0);
-    if (window.pad_begin[i] < 0 || std::max(window.pad_begin[i], pad_end[i]) >= window.kernel[i]) return false;
-  }
-  const ThreadLimitScope threads;
-  const auto primitive =
-      prepared(key_of(window) << y << x << static_cast<int64_t>(kind), dnnl::primitive::kind::pooling, [&] {
-        const auto algorithm = kind == Pooling::Max       ? dnnl::algorithm::pooling_max
-                               : kind == Pooling::Average ? dnnl::algorithm::pooling_avg_exclude_padding
-                                                          : dnnl::algorithm::pooling_avg_include_padding;
-        return dnnl::pooling_forward::primitive_desc(engine(), dnnl::prop_kind::forward_inference, algorithm,
-                                                     describe(x), describe(y), dims_of(window.stride),
-                                                     dims_of(window.kernel), memory::dims(window.rank(), 0),
-                                                     dims_of(window.pad_begin), dims_of(pad_end), attributes());
-      });
-  primitive->run({{DNNL_ARG_SRC, x.raw()}, {DNNL_ARG_DST, y.raw()}});
-  return true;
-}
-
 void matmul(const Product& problem) {
   const ThreadLimitScope threads;
   const auto primitive = prepared(problem.key(), dnnl::primitive::kind::matmul, [&] {

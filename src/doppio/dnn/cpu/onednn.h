@@ -11,9 +11,6 @@ void convolve(const Convolution& problem, const View& filters, Storage* keeper);
 /// Computes the gradient that the problem's pass names.
 void differentiate(const Convolution& problem, const View& filters);
 
-/// For contiguous images. Returns false, having done nothing, for what oneDNN has no fast code for.
-bool try_pool(Pooling kind, const View& y, const View& x, const Window& window);
-
 void matmul(const Product& problem);
 
 }  // namespace doppio::dnn::onednn

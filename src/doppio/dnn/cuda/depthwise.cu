@@ -4,11 +4,9 @@
 #include "doppio/dnn/cuda/overlap.cuh"
 #include "doppio/dnn/cuda/packets.cuh"
 #include "doppio/dnn/geometry.h"
-#include "doppio/dnn/operands.h"
+#include "doppio/dnn/weight_forms.h"
 #include "doppio/kernels/cuda/divisor.h"
 #include "doppio/kernels/math.h"
-#include "doppio/tensor/copy.h"
-#include "doppio/tensor/stream_access.h"
 
 namespace doppio::dnn {
 namespace {
@@ -116,9 +114,8 @@ struct Depthwise {
   void operator()(Stream stream, const Convolution& problem) const {
     // The filters go innermost, like the channels that they meet.
     const Dims order = Dims::iota(problem.x.rank()).from(1) + Dims{0};
-    const Tensor weights = cached_copy(problem.weights, stream.device(), order);
-    StreamAccess access(stream);
-    access.reads(weights);
+    WeightForms forms(stream);
+    const Tensor weights = forms.in_order(problem.weights, order);
     Operands operands(stream);
     const View sums = operands.pixel_output(problem.y);
     const Pixels x = *Pixels::of(problem.x);

@@ -1,9 +1,8 @@
 #include "doppio/dnn/cuda/gemm.cuh"
 #include "doppio/dnn/cuda/module.h"
 #include "doppio/dnn/cuda/narrow.h"
-#include "doppio/dnn/operands.h"
-#include "doppio/tensor/copy.h"
-#include "doppio/tensor/stream_access.h"
+#include "doppio/dnn/weight_forms.h"
+#include "doppio/kernels/copy.h"
 
 namespace doppio::dnn {
 namespace {
@@ -14,19 +13,18 @@ using kernels::Divisor;
 constexpr int kLargestCluster = 8;
 
 /// A row for each filter, with each tap's channels padded to `tap_length` and the whole to chunks.
-Tensor weight_rows(const Tensor& weights, int64_t tap_length) {
+Tensor weight_rows(Stream stream, WeightForms& forms, const Tensor& weights, int64_t tap_length) {
   const int64_t filters = weights.size(0);
   const int64_t channels = weights.size(1);
   const int64_t taps = weights.shape().from(2).product();
   const int64_t depth = round_up(taps * tap_length, kChunkBytes / item_size(weights.dtype()));
   const Tensor dense = weights.move_axis(1, -1).reshape({filters, taps, channels});
   if (depth == taps * channels) return dense.reshape({filters, depth});
-  const CacheKey key = CacheKey() << address_of(weights.raw()) << weights << tap_length;
-  return *std::static_pointer_cast<const Tensor>(weights.storage().derived(key, [&] {
-    auto rows = std::make_shared<Tensor>(Tensor::full({filters, depth}, 0, weights.dtype(), weights.device()));
-    copy(rows->slice(1, 0, taps * tap_length).unflatten(1, {taps, tap_length}).slice(2, 0, channels), dense);
-    return rows;
-  }));
+  return forms.made(dense, tap_length, {filters, depth}, {0, 1}, [&](const View& rows) {
+    kernels::fill(stream, rows, 0);
+    kernels::copy(stream, rows.slice(1, 0, taps * tap_length).unflatten(1, {taps, tap_length}).slice(2, 0, channels),
+                  dense);
+  });
 }
 
 struct Gemm {
@@ -66,9 +64,8 @@ struct Gemm {
     const Pixels y = *Pixels::of(problem.y);
     const int64_t piece = common_word({address_of(x.data), x.pitch * size});
     const int64_t tap_length = round_up(x.channels, piece / size);
-    const Tensor weights = weight_rows(problem.weights, tap_length);
-    StreamAccess access(stream);
-    access.reads(weights);
+    WeightForms forms(stream);
+    const Tensor weights = weight_rows(stream, forms, problem.weights, tap_length);
 
     const Geometry<int> geometry(problem.y, problem.x, problem.window);
     const auto address = [](const std::optional<View>& view) { return view ? view->raw() : nullptr; };

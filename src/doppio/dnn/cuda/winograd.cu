@@ -5,9 +5,8 @@
 #include "doppio/dnn/cuda/narrow.h"
 #include "doppio/dnn/cuda/overlap.cuh"
 #include "doppio/dnn/geometry.h"
-#include "doppio/dnn/operands.h"
+#include "doppio/dnn/weight_forms.h"
 #include "doppio/kernels/math.h"
-#include "doppio/tensor/stream_access.h"
 
 namespace doppio::dnn {
 namespace {
@@ -89,18 +88,12 @@ __global__ void transform_filters(float* points, const float* weights, int chann
   }
 }
 
-Tensor transformed(Stream stream, const Tensor& weights) {
-  const CacheKey key = CacheKey() << address_of(weights.raw()) << weights << -kPoints;
-  return *std::static_pointer_cast<const Tensor>(weights.storage().derived(key, [&] {
-    auto points = std::make_shared<Tensor>(
-        Tensor::empty(Dims{kPoints} + weights.shape().first(2), DType::Float32, stream.device()));
-    StreamAccess access(stream);
-    access.writes(*points);
-    const int count = points->count() / kPoints;
+Tensor transformed(Stream stream, WeightForms& forms, const Tensor& weights) {
+  return forms.made(weights, kPoints, Dims{kPoints} + weights.shape().first(2), {0, 1, 2}, [&](const View& points) {
+    const int count = points.count() / kPoints;
     kernels::start(kernels::Cuda(stream), {ceil_div(count, kernels::kBlockThreads)}, transform_filters,
-                   points->raw<float>(), weights.raw<const float>(), static_cast<int>(weights.size(1)), count);
-    return points;
-  }));
+                   points.raw<float>(), weights.raw<const float>(), static_cast<int>(weights.size(1)), count);
+  });
 }
 
 struct Winograd {
@@ -109,9 +102,8 @@ struct Winograd {
   int architecture;
 
   void operator()(Stream stream, const Convolution& problem) const {
-    const Tensor weights = transformed(stream, problem.weights);
-    StreamAccess access(stream);
-    access.reads(weights);
+    WeightForms forms(stream);
+    const Tensor weights = transformed(stream, forms, problem.weights);
     const Pixels x = *Pixels::of(problem.x);
     const Pixels y = *Pixels::of(problem.y);
     const auto& [bias, residual, relu] = problem.epilogue;

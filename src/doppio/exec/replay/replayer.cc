@@ -27,6 +27,7 @@ void Replayer::drop_tape(size_t index) {
   constexpr int64_t kMostRepeats = 1024;
   const std::unique_ptr<Tape> tape = std::move(watched_[index].tape);
   const Step* const culprit = tape->unrecordable();
+  if (culprit != nullptr) obstacles_.push_back(tape->why_unrecordable());
   for (Watched& watched : std::span(watched_).subspan(index, tape->steps())) {
     watched.repeats = watched.misses = 0;
     if (culprit == nullptr) {
@@ -109,6 +110,21 @@ size_t Replayer::recorded_steps() const {
   for (const Watched& watched : watched_)
     count += watched.tape && watched.tape->is_recorded() ? watched.tape->steps() : 0;
   return count;
+}
+
+std::string Replayer::describe() const {
+  std::set<std::string> singles;
+  size_t graphs = 0;
+  for (size_t i = 0; i < watched_.size();) {
+    const Tape* const tape = watched_[i].tape.get();
+    const bool recorded = tape != nullptr && tape->is_recorded();
+    recorded ? void(++graphs) : void(singles.insert(watched_[i].step->definition().type));
+    i += recorded ? tape->steps() : 1;
+  }
+  std::string lines = text("{} of {} steps replay as {} graphs", recorded_steps(), watched_.size(), graphs);
+  if (!singles.empty()) lines += text("; one by one: {}", joined(std::vector(singles.begin(), singles.end())));
+  for (const std::string& obstacle : obstacles_) lines += text("\nnot recorded: {}", obstacle);
+  return lines;
 }
 
 }  // namespace doppio::replay

@@ -18,6 +18,8 @@ class Replayer {
   void run(size_t index);
   /// How many steps have a graph.
   size_t recorded_steps() const;
+  /// For people: the graphs, and the operators that are left out of them.
+  std::string describe() const;
 
  private:
   struct Watched {
@@ -42,6 +44,7 @@ class Replayer {
 
   const NetDef& net_;
   std::vector<Watched> watched_;
+  std::vector<std::string> obstacles_;
   std::optional<Trace> trace_;
   size_t trace_start_ = 0;
   /// The steps before this one belong to a tape, which does not suit this run.

@@ -196,8 +196,9 @@ bool Tape::try_recording() {
       run_task(index);
       if (step != nullptr && step->may_have_fault()) checking_.push_back(step);
     });
-  } catch (const Error&) {
+  } catch (const Error& error) {
     unrecordable_ = latest;
+    why_unrecordable_ = error.what();
   }
   return is_recorded();
 }

@@ -24,6 +24,7 @@ class Tape {
   bool is_recorded() const { return recording_.has_value(); }
   /// The step that could not be part of a graph, if any.
   const Step* unrecordable() const { return unrecordable_; }
+  const std::string& why_unrecordable() const { return why_unrecordable_; }
 
  private:
   struct Bound {
@@ -59,6 +60,7 @@ class Tape {
   std::optional<Recording> recording_;
   std::vector<Step*> checking_;
   const Step* unrecordable_ = nullptr;
+  std::string why_unrecordable_;
   Event last_run_;
 };
 

@@ -1,8 +1,8 @@
+#include "doppio/dnn/weight_forms.h"
 #include "doppio/op/registry.h"
 #include "doppio/ops/nn/convolution.h"
 #include "doppio/ops/nn/resize.kernel.h"
 #include "doppio/ops/nn/window.h"
-#include "doppio/tensor/copy.h"
 
 namespace doppio::ops {
 namespace {
@@ -36,7 +36,8 @@ struct ConvTranspose : ConvolutionAttributes {
   void run(Context& ctx, const Tensor& input, const Tensor& filter, const Tensor* bias, Tensor& y) const {
     if (y.count() == 0) return;
     const Tensor x = ctx.in_order(order.channels_second(input), dnn::channels_last(4));
-    const Tensor w = ctx.reading(cached_copy(order.channels_second(filter), filter.device(), dnn::channels_last(4)));
+    dnn::WeightForms forms(ctx.stream());
+    const Tensor w = forms.in_order(order.channels_second(filter), dnn::channels_last(4));
     const Dims pixels{x.size(0), x.size(2), x.size(3)};
     const Dims patch{w.size(2), w.size(3), w.size(1)};
     const View patches = ctx.scratch(Dims{group} + pixels + patch, x.dtype());
