@@ -10,15 +10,24 @@ from collections.abc import Callable
 from typing import IO, Any, cast
 
 from operator_cases import Case
+from timing import median_time
+
+
+class Refused(Exception):
+    """Caffe2 raised an error, or crashed."""
 
 
 class Caffe2:
     def __init__(self, python: str) -> None:
+        self._python = python
+        self._start()
+
+    def _start(self) -> None:
         import doppio as dp
 
         threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(dp.num_threads()))
         self._process = subprocess.Popen(
-            [python, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
+            [self._python, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
         )
 
     def __enter__(self) -> Caffe2:
@@ -31,7 +40,14 @@ class Caffe2:
         requests = cast(IO[bytes], self._process.stdin)
         pickle.dump(request, requests, protocol=4)
         requests.flush()
-        return pickle.load(cast(IO[bytes], self._process.stdout))
+        try:
+            reply = pickle.load(cast(IO[bytes], self._process.stdout))
+        except EOFError:
+            self._start()
+            reply = RuntimeError("it crashed")
+        if isinstance(reply, RuntimeError):
+            raise Refused(reply)
+        return reply
 
     def net(self, init: bytes, net: bytes, blobs: dict[str, Any], iterations: int = 1) -> Callable[[], object]:
         # As plain data, because pickled arrays do not load in an older NumPy.
@@ -39,6 +55,10 @@ class Caffe2:
             "load", init, net, {name: (array.tobytes(), array.dtype.name, array.shape) for name, array in blobs.items()}
         )
         return lambda: self._ask("run", iterations)
+
+    def median_time(self, net: bytes, blobs: dict[str, Any]) -> float:
+        self.net(b"", net, blobs)
+        return cast(float, self._ask("time"))
 
     def serialize(self, operators: list[tuple[str, list[str], list[str], dict[str, Any]]]) -> bytes:
         return cast(bytes, self._ask("serialize", operators))
@@ -75,10 +95,15 @@ def serve() -> None:
         "load": load,
         "serialize": serialize,
         "run": lambda count: workspace.RunNet("peer", count),
+        "time": lambda: median_time(lambda: workspace.RunNet("peer")),
     }
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         action, *arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(actions[action](*arguments), replies, protocol=4)
+        try:
+            reply = actions[action](*arguments)
+        except RuntimeError as error:
+            reply = RuntimeError(str(error))
+        pickle.dump(reply, replies, protocol=4)
         replies.flush()
 
 

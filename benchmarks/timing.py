@@ -20,6 +20,10 @@ def _sample(work: Work, seconds: float) -> list[float]:
     return times
 
 
+def median_time(work: Work, seconds: float = 0.03) -> float:
+    return race({"work": work}, seconds, rounds=1)["work"]
+
+
 def race(contestants: Mapping[str, Work], seconds: float = 0.15, rounds: int = 2, rest: float = 0) -> dict[str, float]:
     """The median wall time of each, after warming up. They take turns, so that drift meets them all.
 

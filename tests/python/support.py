@@ -13,7 +13,7 @@ import pytest
 
 import doppio as dp
 
-SIMULATED = os.environ["DOPPIO_SIMULATED_GPUS"] != "0"
+SIMULATED = os.environ.get("DOPPIO_SIMULATED_GPUS", "0") != "0"
 PROGRAM = Path(dp.__file__).parents[2] / "bin" / "doppio"
 NUMPY_DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float16", "float32", "float64"]
 DTYPES = [*NUMPY_DTYPES, "bfloat16"]

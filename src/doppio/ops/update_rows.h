@@ -21,11 +21,17 @@ struct InOrder {
     if (sorted == nullptr) {
       for (int64_t k = 0; k < count; ++k) {
         const int64_t row = indices[k];
-        if (static_cast<uint32_t>(row) % owners == item && fault->check_index(row, rows)) change(team, row, k);
+        if ((owners == 1 || static_cast<uint32_t>(row) % owners == item) && fault->check_index(row, rows))
+          change(team, row, k);
       }
       return;
     }
     const uint64_t row = ~sorted[item] >> 32;
+    if constexpr (requires { F::kLastWins; }) {
+      const bool is_last = item + 1 == count || ~sorted[item + 1] >> 32 != row;
+      if (sorted[item] != 0 && is_last) change(team, row, static_cast<uint32_t>(~sorted[item]));
+      return;
+    }
     if (sorted[item] == 0 || (item > 0 && ~sorted[item - 1] >> 32 == row)) return;
     for (; item < count && ~sorted[item] >> 32 == row; ++item) change(team, row, static_cast<uint32_t>(~sorted[item]));
   }

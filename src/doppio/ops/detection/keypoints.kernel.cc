@@ -1,7 +1,6 @@
 #include "doppio/ops/detection/keypoints.kernel.h"
 
 #include "doppio/kernels/primitives.h"
-#include "doppio/kernels/ranking.h"
 #include "doppio/ops/detection/boxes.h"
 
 namespace doppio::ops {
@@ -39,7 +38,10 @@ struct FindPeak {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t item) const {
     const float* const map = heatmaps + item * side * side;
-    const int64_t peak = index_of(team.max(side * side, [&](int64_t i) { return rank_of(map[i], i); }));
+    const auto pixels = static_cast<int32_t>(side * side);
+    const float highest = team.max(pixels, [&](int64_t i) { return map[i]; });
+    const auto from_end = [&](int64_t i) { return map[i] == highest ? pixels - static_cast<int32_t>(i) : 0; };
+    const int64_t peak = (pixels - team.max(pixels, from_end)) % pixels;
     const float top = map[peak];
     const float probability =
         softmax ? 1 / team.sum(side * side, [&](int64_t i) { return kernels::exp(map[i] - top); }) : 0;

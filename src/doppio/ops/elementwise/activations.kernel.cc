@@ -144,12 +144,20 @@ struct SwishGradient : Slope {
   }
 };
 
+/// tanh(softplus(x)), with one exponential. Past the cap it rounds to 1.
+template <class T>
+DOPPIO_HD T mish_gate(T x) {
+  const T grown = kernels::exp(x > 20 ? 20 : x);
+  const T excess = grown * (grown + 2);
+  return excess / (excess + 2);
+}
+
 struct Mish : OnReals {
   static constexpr auto name = "Mish", doc = "x tanh(softplus(x)).";
   static void gradient(auto& g) { g.emit_gradient({g.x(0), g.y(0), g.dy(0)}, {g.dx(0)}); }
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return x * kernels::tanh(kernels::softplus(x));
+    return x * mish_gate(x);
   }
 };
 struct MishGradient : Slope {
@@ -157,7 +165,7 @@ struct MishGradient : Slope {
   static constexpr const char* ports[] = {"X", "Y", "dY"};
   template <class T>
   DOPPIO_HD T operator()(T x, T /*y*/, T dy) const {
-    const T gate = kernels::tanh(kernels::softplus(x));
+    const T gate = mish_gate(x);
     return dy * (gate + x * kernels::sigmoid(x) * (1 - gate * gate));
   }
 };

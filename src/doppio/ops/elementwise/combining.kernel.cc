@@ -29,10 +29,10 @@ struct Weighted {
 struct Choose {
   using Takes = Types<uint8_t, int16_t, int32_t, int64_t>;
   template <class T>
-  using Inputs = Types<bool, T, T>;
+  using Inputs = Types<uint8_t, T, T>;  // g++ does not vectorise loads of bool
   template <class T>
-  DOPPIO_HD T operator()(bool first, T a, T b) const {
-    return first ? a : b;
+  DOPPIO_HD T operator()(uint8_t first, T a, T b) const {
+    return first != 0 ? a : b;
   }
 };
 
@@ -178,7 +178,7 @@ struct Where {
                        : item_size(y.dtype()) == 4 ? DType::Int32
                                                    : DType::Int64;
     const auto words = [&](const View& tensor) { return View(tensor.raw(), word, {condition.count(), width}); };
-    map(ctx, Choose{}, words(y), as_shape(condition, {condition.count(), 1}), words(a), words(b));
+    map(ctx, Choose{}, words(y), View(condition.raw(), DType::UInt8, {condition.count(), 1}), words(a), words(b));
   }
   static void gradient(Gradient& g) {
     const std::string zeros = g.computed("ConstantFill", {g.dy(0)}, {{"dtype_of_input", 1}});

@@ -100,7 +100,11 @@ struct Cbrt : OnReals, FromGradientAndOutput {
   static constexpr auto name = "Cbrt", doc = "The cube root.";
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    return kernels::cbrt(x);
+    // The library's own is many times slower than this estimate and one step of Newton's method.
+    const T size = std::abs(x);
+    const bool plain = size > 0 && size <= std::numeric_limits<T>::max();
+    const T estimate = kernels::exp(kernels::log(plain ? size : 1) / 3);
+    return plain ? std::copysign(estimate - (estimate - size / (estimate * estimate)) / 3, x) : x;
   }
 };
 struct CbrtGradient : SlopeThenOutput {

@@ -27,27 +27,32 @@ struct RankChosen {
 enum class Mode : uint8_t { Sequence, Window, Upper, Lower, UpperDiagonal, LowerDiagonal };
 
 struct MarkKept {
-  bool* kept;
+  uint8_t* kept;
   IndexList limits;
   Mode mode;
   int64_t columns, radius;
-  DOPPIO_HD void operator()(int64_t index) const {
-    const int64_t i = index / columns, j = index % columns;
-    kept[index] = mode == Mode::Sequence ? j < limits[i]
-                  : mode == Mode::Window ? limits[i] >= j - radius && limits[i] <= j + radius
-                  : i == j               ? mode == Mode::Upper || mode == Mode::Lower
-                                         : (j < i) == (mode == Mode::Upper || mode == Mode::UpperDiagonal);
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t i) const {
+    const int64_t limit = mode > Mode::Window ? i : std::clamp(limits[i], -radius - 1, columns + radius);
+    const bool before = mode == Mode::Sequence || mode == Mode::Upper || mode == Mode::UpperDiagonal;
+    // The column that is the first after the limit.
+    const int64_t edge = limit + (mode == Mode::Upper || mode == Mode::LowerDiagonal ? 1 : 0);
+    const int64_t begin = mode == Mode::Window ? limit - radius : before ? 0 : edge;
+    const int64_t end = mode == Mode::Window ? limit + radius + 1 : before ? edge : columns;
+    uint8_t* const row = kept + i * columns;
+    team.each(columns, [&](int64_t j) { row[j] = (j >= begin) & (j < end); });
   }
 };
 
 struct KeepOrFill {
   using Takes = Floats;
   template <class T>
-  using Inputs = Types<bool, T>;
+  using Inputs = Types<uint8_t, T>;
   float fill;
   template <class T>
-  DOPPIO_HD T operator()(bool kept, T x) const {
-    return kept ? x : fill;
+  DOPPIO_HD T operator()(uint8_t kept, T x) const {
+    return kept != 0 ? x : fill;
   }
 };
 
@@ -155,7 +160,7 @@ struct SequenceMask {
         .of(Indices{})
         .output("Y")
         .in_place();
-    radius = std::min<int64_t>(radius, INT64_MAX / 2);
+    radius = std::min<int64_t>(radius, INT64_MAX / 4);
   }
   /// (batch, rows, columns, repeats)
   Dims blocks(const View& x) const {
@@ -175,9 +180,9 @@ struct SequenceMask {
   }
   void run(Context& ctx, const Tensor& x, const Tensor* limits, Tensor& y) const {
     const Dims shape = blocks(x);
-    const View kept = ctx.scratch({shape[1], shape[2], 1}, DType::Bool);
-    each(ctx, kept.count(),
-         MarkKept{kept.raw<bool>(), IndexList(limits != nullptr ? *limits : x), mode, shape[2], radius}, 8);
+    const View kept = ctx.scratch({shape[1], shape[2], 1}, DType::UInt8);
+    each_row(ctx, kept.count() > 0 ? shape[1] : 0, shape[2],
+             MarkKept{kept.raw<uint8_t>(), IndexList(limits != nullptr ? *limits : x), mode, shape[2], radius});
     map(ctx, KeepOrFill{is_gradient ? 0 : fill}, as_shape(y, shape), kept, as_shape(x, shape));
   }
   static void gradient(Gradient& g) {

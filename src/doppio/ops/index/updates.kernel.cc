@@ -17,6 +17,7 @@ struct KeyOfIndex {
 
 template <class T>
 struct Assign {
+  static constexpr bool kLastWins = true;
   T* data;
   const T* slices;
   int64_t width;
@@ -66,15 +67,20 @@ struct ReturnPick {
   const T* dy;
   IndexList indices;
   int64_t picks, size, width;
+  int64_t run;  ///< the picks of a row: one, or all
   bool shared_indices;
   Fault* fault;
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row) const {
-    const int64_t given = indices[shared_indices ? row % picks : row];
-    const int64_t index = given < 0 && given >= -size ? given + size : given;
-    if (!fault->check_index(index, size)) return;
-    team.each(width,
-              [&](int64_t j) { Team::add_shared(dx[(row / picks * size + index) * width + j], dy[row * width + j]); });
+    const int64_t outer = row * run / picks;
+    for (int64_t at = row * run; at < (row + 1) * run; ++at) {
+      const int64_t given = indices[shared_indices ? at - outer * picks : at];
+      const int64_t index = given < 0 && given >= -size ? given + size : given;
+      if (!fault->check_index(index, size)) continue;
+      T* const out = dx + (outer * size + index) * width;
+      width == 1 ? Team::add_shared(*out, dy[at])
+                 : team.each(width, [&](int64_t j) { Team::add_shared(out[j], dy[at * width + j]); });
+    }
   }
 };
 
@@ -203,9 +209,10 @@ struct BatchGatherGradient {
             "dY does not fit the data and the indices");
     ctx.fill(dx, 0);
     if (rows == 0) return;
+    const int64_t run = ctx.target().device.is_cpu() ? rows / shape[0] : 1;
     dispatch(Reals{}, dx.dtype(), [&]<class T>() {
-      each_row(ctx, rows, shape[2],
-               ReturnPick<T>{dx.raw<T>(), dy.raw<T>(), IndexList(indices), rows / shape[0], shape[1], shape[2],
+      each_row(ctx, rows / run, shape[2],
+               ReturnPick<T>{dx.raw<T>(), dy.raw<T>(), IndexList(indices), rows / shape[0], shape[1], shape[2], run,
                              !match_outer, ctx.fault()});
     });
   }

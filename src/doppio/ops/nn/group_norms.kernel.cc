@@ -90,18 +90,25 @@ struct SlopeOfRow {
   }
 };
 
-template <class T>
+/// Where the row of a term is found. A loop vectorises only if it stays the same, and nothing in it is conditional.
+enum class RowFrom : uint8_t { Term, Plane, Index };
+
+template <class T, RowFrom From>
 struct SlopeOfGain {
   using Total = SumOf<T>;
-  Rows<T> rows;
-  const T* dy;
+  const T *x, *dy, *means, *spreads;
+  bool centred, inverted;
+  int64_t divisor;
   DOPPIO_HD T operator()(int64_t i, Place at) const {
-    const int64_t row = rows.groups == 1 && rows.places == 1 && rows.channels > 1 ? at.k
-                        : rows.places > 1 && rows.groups * rows.channels > 1      ? at.outer / rows.channels
-                                                                                  : i / rows.width();
-    return dy[i] * (rows.x[i] - rows.mean(row)) * rows.factor(row);
+    const int64_t row = From == RowFrom::Term ? at.k : (From == RowFrom::Plane ? at.outer : i) / divisor;
+    const T mean = means[row], spread = spreads[row];
+    return dy[i] * (x[i] - (centred ? mean : 0)) * (inverted ? spread : 1 / spread);
   }
 };
+
+template <class T>
+using SlopesOfGain =
+    Types<SlopeOfGain<T, RowFrom::Term>, SlopeOfGain<T, RowFrom::Plane>, SlopeOfGain<T, RowFrom::Index>>;
 
 #ifndef __CUDACC__
 
@@ -257,7 +264,15 @@ struct Backward : Norm {
       if (in.spreads == nullptr)
         each_row(ctx, spreads.count(), measured.width(), NormalizeRow<T>{measured, nullptr, nullptr, epsilon});
       each_row(ctx, spreads.count(), measured.width(), SlopeOfRow<T>{measured, dx.raw<T>(), dy.raw<T>()});
-      if (dgains != nullptr) reduce_to(ctx, *dgains, planes, {1, planes[1], 1}, SlopeOfGain<T>{measured, dy.raw<T>()});
+      const auto sum_gains = [&]<RowFrom From>(int64_t divisor) {
+        reduce_to(ctx, *dgains, planes, {1, planes[1], 1},
+                  SlopeOfGain<T, From>{measured.x, dy.raw<T>(), (K == Kind::Rms ? spreads : means).template raw<T>(),
+                                       measured.spreads, K != Kind::Rms, measured.inverted, divisor});
+      };
+      if (dgains == nullptr) return;
+      if (planes[1] > 1 && planes[2] > 1) return sum_gains.template operator()<RowFrom::Plane>(shape[2]);
+      if (planes[1] > 1 && shape[1] == 1) return sum_gains.template operator()<RowFrom::Term>(1);
+      sum_gains.template operator()<RowFrom::Index>(measured.width());
     });
     if (dshifts != nullptr) sum_to(ctx, *dshifts, as_shape(dy, planes), {planes[1], 1});
   }
@@ -276,7 +291,7 @@ void add_norm(Registry& registry, const std::string& name) {
 using namespace group_norms;
 
 #ifdef __CUDACC__
-template void compile<Over<NormalizeRow, Reals>, Over<SlopeOfRow, Reals>, Over<SlopeOfGain, Reals>>();
+template void compile<Over<NormalizeRow, Reals>, Over<SlopeOfRow, Reals>, SlopesOfGain<float>, SlopesOfGain<double>>();
 #else
 void register_group_norms(Registry& registry) {
   add_norm<Kind::Layer>(registry, "LayerNorm");

@@ -18,14 +18,46 @@ struct Border {
     if (mode == Mode::Reflect) at = std::min(std::abs(at), 2 * size - std::abs(at) - 2);
     return mode == Mode::Constant ? at : std::max<int64_t>(std::min(at, size - 1), 0);
   }
-  template <class T>
-  DOPPIO_HD T* pixel_for(const MapItem& item, const Maps<T>& image) const {
-    const int64_t y = source(item.y - top, image.height), x = source(item.x - left, image.width);
-    return y >= 0 && y < image.height && x >= 0 && x < image.width ? image.at(item.image, item.channel, y, x) : nullptr;
+
+  /// For a row of the padded image along its innermost axis, calls `visit(padded element, the image's or null)`.
+  template <class Team, class Padded, class Plain, class Visit>
+  DOPPIO_HD void for_row(Team team, int64_t row, const Maps<Padded>& padded, const Maps<Plain>& image, int64_t channels,
+                         const Visit& visit) const {
+    const bool by_pixel = padded.channel_stride == 1;
+    const MapItem item(row * (by_pixel ? channels : padded.width), padded, channels, 1);
+    Padded* const outer = padded.at(item.image, item.channel, item.y, item.x);
+    const int64_t y = source(item.y - top, image.height);
+    const auto pixel = [&](int64_t column) -> Plain* {
+      const int64_t x = source(column - left, image.width);
+      return y >= 0 && y < image.height && x >= 0 && x < image.width ? image.at(item.image, item.channel, y, x)
+                                                                     : nullptr;
+    };
+    const auto run = [&](Padded* first, Plain* inner, int64_t count, int64_t step, int64_t inner_step) {
+      if (inner == nullptr) return team.each(count, [&](int64_t j) { visit(first[j * step], nullptr); });
+      if (step == 1 && inner_step == 1) return team.each(count, [&](int64_t j) { visit(first[j], inner[j]); });
+      team.each(count, [&](int64_t j) { visit(first[j * step], inner[j * inner_step]); });
+    };
+    if (by_pixel) return run(outer, pixel(item.x), channels, 1, image.channel_stride);
+    const int64_t begin = std::clamp<int64_t>(left, 0, padded.width);
+    const int64_t end = std::clamp<int64_t>(left + image.width, begin, padded.width);
+    run(outer + begin * padded.x_stride, pixel(begin), end - begin, padded.x_stride, image.x_stride);
+    for (int64_t x = begin > 0 ? 0 : end; x < padded.width; x = x + 1 == begin ? end : x + 1)
+      run(outer + x * padded.x_stride, pixel(x), 1, 1, 1);
   }
 };
 
-/// A row is the innermost axis of the result.
+struct Take {
+  float constant;
+  DOPPIO_HD void operator()(float& to, float from) const { to = from; }
+  DOPPIO_HD void operator()(float& to, std::nullptr_t) const { to = constant; }
+};
+
+template <class Team>
+struct GiveBack {
+  DOPPIO_HD void operator()(float from, float& to) const { Team::add_shared(to, from); }
+  DOPPIO_HD void operator()(float, std::nullptr_t) const {}
+};
+
 struct PadRow {
   Maps<float> out;
   Maps<const float> in;
@@ -34,17 +66,7 @@ struct PadRow {
   float value;
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row) const {
-    const bool by_pixel = out.channel_stride == 1;
-    const MapItem first(row * (by_pixel ? channels : out.width), out, channels, 1);
-    float* const to = out.at(first.image, first.channel, first.y, first.x);
-    if (const float* const from = border.pixel_for(first, in); by_pixel)
-      return team.each(channels, [&](int64_t c) { to[c] = from != nullptr ? from[c * in.channel_stride] : value; });
-    team.each(out.width, [&](int64_t x) {
-      MapItem item = first;
-      item.x = x;
-      const float* const from = border.pixel_for(item, in);
-      to[x * out.x_stride] = from != nullptr ? *from : value;
-    });
+    border.for_row(team, row, out, in, channels, Take{value});
   }
 };
 
@@ -55,10 +77,8 @@ struct ReturnPadding {
   int64_t channels;
   Border border;
   template <class Team>
-  DOPPIO_HD void operator()(Team, int64_t index) const {
-    const MapItem item(index, dy, channels, 1);
-    if (float* const to = border.pixel_for(item, dx))
-      Team::add_shared(*to, *dy.at(item.image, item.channel, item.y, item.x));
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    border.for_row(team, row, dy, dx, channels, GiveBack<Team>{});
   }
 };
 
@@ -92,14 +112,14 @@ struct PadImage {
     const View in = order.channels_second<View>(input);
     const View out = order.channels_second<View>(output);
     const Border border{mode, pads.top, pads.left};
-    if (IsGradient) {
-      ctx.fill(out, 0);
-      return each_row(ctx, in.count(), 1, ReturnPadding{Maps<float>(out), Maps<const float>(in), in.size(1), border});
-    }
-    const int64_t width = out.size(out.strides()[1] == 1 ? 1 : 3);
-    if (width > 0)
-      each_row(ctx, out.count() / width, width,
-               PadRow{Maps<float>(out), Maps<const float>(in), in.size(1), border, value});
+    const View padded = IsGradient ? in : out;
+    const int64_t width = padded.size(padded.strides()[1] == 1 ? 1 : 3);
+    if (IsGradient) ctx.fill(out, 0);
+    if (width == 0) return;
+    const Maps<float> to(out);
+    const Maps<const float> from(in);
+    IsGradient ? each_row(ctx, padded.count() / width, width, ReturnPadding{to, from, in.size(1), border})
+               : each_row(ctx, padded.count() / width, width, PadRow{to, from, in.size(1), border, value});
   }
   static void gradient(Gradient& g)
     requires(!IsGradient)

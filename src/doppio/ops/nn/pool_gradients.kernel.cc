@@ -3,6 +3,7 @@
 #include "doppio/ops/nn/covering.h"
 #ifndef __CUDACC__
 #include "doppio/dnn/dnn.h"
+#include "doppio/ops/elementwise/arithmetic.h"
 #include "doppio/ops/nn/pooling.h"
 #endif
 
@@ -77,26 +78,17 @@ struct PowerOfSize {
   DOPPIO_HD float operator()(float x) const { return kernels::pow(factor * std::abs(x), exponent); }
 };
 
-struct ThroughResponse {
-  float* dx;
-  const float *x, *y, *dy;
-  int64_t channels, inner, reach;
-  float weight, beta, bias;
+struct ShareOfScale {
+  using Takes = Float;
+  float weight, bias;
+  DOPPIO_HD float operator()(float dy, float y, float squares) const { return dy * y / (bias + weight * squares); }
+};
 
-  template <class Term>
-  DOPPIO_HD float around(int64_t i, const Term& term) const {
-    const int64_t c = i / inner % channels;
-    float total = 0;
-    for (int64_t k = std::max<int64_t>(c - reach, 0); k <= std::min(c + reach, channels - 1); ++k)
-      total += term(i + (k - c) * inner);
-    return total;
-  }
-  DOPPIO_HD float scale(int64_t i) const {
-    return bias + weight * around(i, [&](int64_t k) { return x[k] * x[k]; });
-  }
-  DOPPIO_HD void operator()(int64_t i) const {
-    dx[i] = dy[i] * kernels::pow(scale(i), -beta) -
-            2 * weight * beta * x[i] * around(i, [&](int64_t k) { return dy[k] * y[k] / scale(k); });
+struct ThroughResponse {
+  using Takes = Float;
+  float weight, beta, bias;
+  DOPPIO_HD float operator()(float dy, float x, float squares, float shares) const {
+    return dy * kernels::pow(bias + weight * squares, -beta) - 2 * weight * beta * x * shares;
   }
 };
 
@@ -137,25 +129,34 @@ struct PoolGradient {
     if (K == Kind::Average) s.attribute("count_include_pad", count_include_pad, "as for AveragePool");
     if (K == Kind::Lp) describe_exponent(s, p);
   }
-  bool by_pixel(const View& x) const {
-    return pool.order.channels_last() || !pool.infer(Tensor(x, nullptr)).order.empty();
+  struct Layout {
+    Dims order;
+    int64_t inner;  ///< the elements that lie together at each pixel
+  };
+  /// The CPU needs vectors there, so where channels are few it takes the batch too.
+  Layout layout(const Target& target, const View& x) const {
+    constexpr int64_t kOneVector = 8;
+    const Dims all = Dims::iota(x.rank());
+    if (pool.order.channels_last()) return {all, x.size(-1)};
+    const bool on_cpu = target.device.is_cpu();
+    if (on_cpu && x.size(1) < kOneVector) return {all.from(2) + all.first(2), x.size(0) * x.size(1)};
+    const bool by_pixel = on_cpu || !pool.infer(Tensor(x, nullptr)).order.empty();
+    return by_pixel ? Layout{dnn::channels_last(x.rank()), x.size(1)} : Layout{all, 1};
   }
-  Dims layout(const View& x) const {
-    return by_pixel(x) && !pool.order.channels_last() ? dnn::channels_last(x.rank()) : Dims::iota(x.rank());
-  }
-  TensorType infer(const Tensor& x, Inputs results) const {
+  TensorType infer(const Target& target, const Tensor& x, Inputs results) const {
     require_shape(*results[0], pool.infer(x).shape, "Y");
     like_all(results);
-    return {x.dtype(), x.shape(), layout(x)};
+    return {x.dtype(), x.shape(), layout(target, x).order};
   }
   void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
     const View image = pool.order.channels_second<View>(x);
     const auto [window, output] = pool.placed(x);
+    const Layout laid_out = layout(ctx.target(), x);
+    const int64_t inner = laid_out.inner;
     const Covering covering(image, output, window);
     const Kind kind = count_include_pad ? Kind::AverageWithPadding : K;
     dispatch(Floats{}, x.dtype(), [&]<class T>() {
-      const auto dense = [&](const Tensor& tensor) { return ctx.in_order(tensor, layout(x)).template raw<T>(); };
-      const int64_t inner = by_pixel(x) ? image.size(1) : 1;
+      const auto dense = [&](const Tensor& tensor) { return ctx.in_order(tensor, laid_out.order).template raw<T>(); };
       if constexpr (std::is_same_v<T, float> && K != Kind::Lp) {
         if (inner > 1) {
           return each_row(ctx, dx.count() / inner, inner,
@@ -172,14 +173,33 @@ struct LRNGradient {
   static constexpr auto doc = kGradientDoc;
   LocalResponseAttributes local;
 
-  void describe(Schema& s) { local.describe_response(inputs(s.takes(Float{}), {"X", "Y", "dY"}).output("dX")); }
-  static TensorType infer(Inputs alike) { return like_all(alike); }
+  void describe(Schema& s) {
+    for (const char* name : {"X", "Y", "dY"}) s.input(name).strided();
+    local.describe_response(s.takes(Float{}).output("dX"));
+  }
+  TensorType infer(Inputs alike) const {
+    local.order.channels_second<View>(*alike[0]);
+    return like_all(alike);
+  }
+  View sum_neighbours(Context& ctx, const View& terms) const {
+    const View sums = ctx.scratch(terms.shape(), DType::Float32, terms.axis_order());
+    const View to = local.order.channels_second(sums), from = local.order.channels_second(terms);
+    ctx.copy(sums, terms);
+    for (int64_t shift = 1; shift <= std::min(local.size / 2, to.size(1) - 1); ++shift) {
+      for (const int64_t first : {int64_t{0}, shift}) {
+        const View part = to.slice(1, first, to.size(1) - shift);
+        add(ctx, part, part, from.slice(1, shift - first, part.size(1)));
+      }
+    }
+    return sums;
+  }
   void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
-    const Dims shape = local.order.around_channels(x);
-    each(ctx, dx.count(),
-         ThroughResponse{dx.raw<float>(), x.raw<float>(), y.raw<float>(), dy.raw<float>(), shape[1], shape[2],
-                         local.size / 2, local.alpha / static_cast<float>(local.size), local.beta, local.bias},
-         64);
+    if (dx.count() == 0) return;
+    const float weight = local.alpha / static_cast<float>(local.size);
+    multiply(ctx, dx, x, x);
+    const View squares = sum_neighbours(ctx, dx);
+    map(ctx, ShareOfScale{weight, local.bias}, dx, dy, y, squares);
+    map(ctx, ThroughResponse{weight, local.beta, local.bias}, dx, dy, x, squares, sum_neighbours(ctx, dx));
   }
 };
 
@@ -190,7 +210,7 @@ struct LRNGradient {
 using namespace pool_gradients;
 
 #ifdef __CUDACC__
-template void compile<Over<ReturnFromWindows, Floats>, ReturnByPixel, PowerOfSize, ThroughResponse>();
+template void compile<Over<ReturnFromWindows, Floats>, ReturnByPixel, PowerOfSize, ShareOfScale, ThroughResponse>();
 #else
 void register_pool_gradients(Registry& registry) {
   registry.add<LpPool>("LpPool");

@@ -20,7 +20,7 @@ struct Share {
 struct Rows {
   IndexList indices;
   bool sparse;
-  int64_t count;
+  int64_t count;  ///< -1 without data. A null address cannot tell, because empty data may have one.
   DOPPIO_HD int64_t of(int64_t item) const { return sparse ? indices[item] : item; }
 };
 
@@ -55,7 +55,7 @@ struct SpreadItem {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t item) const {
     const int64_t id = ids[item], row = rows.of(item);
-    if (!fault->check_index(id, segments) || (data != nullptr && !fault->check_index(row, rows.count))) return;
+    if (!fault->check_index(id, segments) || (rows.count >= 0 && !fault->check_index(row, rows.count))) return;
     const T factor = share.of(item, id);
     const T* const slope = dy + id * width;
     T* const out = dx + item * width;
@@ -184,15 +184,22 @@ struct SegmentGradient {
   Then then;
 
   bool has_first() const { return reducer == Reducer::WeightedSum || reducer == Reducer::Max; }
+  bool knows_items() const { return cut != Cut::Lengths || then != Then::Nothing; }
   void describe(Schema& s) const {
-    s.not_inferable().takes(Reals{});
+    s.takes(Reals{});
     if (has_first()) s.input(reducer == Reducer::Max ? "Y" : "weights");
     s.input("dY").input(cut == Cut::Lengths ? "lengths" : "ids").of(Indices{});
     if (then == Then::Items) s.input("items").shape_only().of(AllTypes{});
     if (then >= Then::Data) s.input("data");
     if (then == Then::DataAndIndices) s.input("indices").of(Indices{});
-    s.output("dX").view();
-    if (then >= Then::Data && reducer == Reducer::WeightedSum) s.output("dweights").view();
+    knows_items() ? s.output("dX") : s.not_inferable().output("dX").view();
+    if (then >= Then::Data && reducer == Reducer::WeightedSum) s.output("dweights");
+  }
+  std::vector<TensorType> infer(Inputs inputs) const {
+    if (!knows_items()) return {};
+    const Inputs rest = inputs.subspan(has_first() ? 1 : 0);
+    const int64_t items = cut == Cut::Lengths ? rest.back()->size(0) : rest[1]->count();
+    return {{rest[0]->dtype(), rest[0]->shape().with(rest[0]->axis(0), items)}, type_of(*inputs[0])};
   }
 
   void run(Context& ctx, Inputs inputs, Tensor& dx, Tensor* dweights) const {
@@ -213,9 +220,8 @@ struct SegmentGradient {
       require_shape(*first, reducer == Reducer::Max ? dy.shape() : Dims{ids.count()}, "the first input");
     if (data != nullptr) require_shape(*data, dy.shape().with(0, data->size(0)), "the data");
     if (then == Then::DataAndIndices) require_shape(*rest[3], ids.shape(), "the indices");
-    dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, ids.count())});
-    if (dweights != nullptr) *dweights = fresh(ctx, type_of(*first));
-    const Rows rows{IndexList(*rest.back()), then == Then::DataAndIndices, data != nullptr ? data->size(0) : 0};
+    if (!knows_items()) dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, ids.count())});
+    const Rows rows{IndexList(*rest.back()), then == Then::DataAndIndices, data != nullptr ? data->size(0) : -1};
     const int64_t width = as_rows(dy).size(1);
     dispatch(Reals{}, dy.dtype(), [&]<class T>() {
       each_row(ctx, ids.count(), width,

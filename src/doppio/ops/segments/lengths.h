@@ -13,10 +13,8 @@ struct Offsets {
   /// Some segment, even if the lengths were bad.
   DOPPIO_HD int64_t segment_of(int64_t item) const {
     int64_t low = 0;
-    for (int64_t high = segments - 1; low < high;) {
-      const int64_t middle = (low + high) / 2;
-      starts[middle + 1] > item ? high = middle : low = middle + 1;
-    }
+    // Without a branch, which the CPU could not predict.
+    for (int64_t left = segments; left > 1; left -= left / 2) low += starts[low + left / 2] <= item ? left / 2 : 0;
     return low;
   }
 };

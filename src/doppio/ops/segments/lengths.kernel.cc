@@ -25,9 +25,14 @@ struct LocateItem {
   int64_t* out;
   Offsets offsets;
   bool gives_place;
-  DOPPIO_HD void operator()(int64_t item) const {
-    const int64_t segment = offsets.segment_of(item);
-    out[item] = gives_place ? item - offsets.starts[segment] : segment;
+  int64_t items, run;
+  /// Searches for the first item of a run, and walks from there.
+  DOPPIO_HD void operator()(int64_t i) const {
+    int64_t segment = offsets.segment_of(i * run);
+    for (int64_t item = i * run; item < std::min((i + 1) * run, int64_t{items}); ++item) {
+      while (item > i * run && segment + 1 < offsets.segments && offsets.starts[segment + 1] <= item) ++segment;
+      out[item] = gives_place ? item - offsets.starts[segment] : segment;
+    }
   }
 };
 
@@ -58,7 +63,9 @@ struct CheckAscent {
 
 View locate_items(Context& ctx, const Segments& segments, bool gives_place) {
   const View out = ctx.scratch({segments.items}, DType::Int64);
-  each(ctx, segments.items, LocateItem{out.raw<int64_t>(), segments.offsets(), gives_place}, 16);
+  const int64_t run = ctx.target().device.is_cpu() ? 1024 : 1;
+  each(ctx, ceil_div(segments.items, run),
+       LocateItem{out.raw<int64_t>(), segments.offsets(), gives_place, segments.items, run}, run);
   return out;
 }
 

@@ -77,15 +77,16 @@ struct ReduceSegment {
     const int64_t* const offsets = all_offsets + lookup * segments;
     const int64_t length = checked_length(team, table, offsets, segment);
     const int64_t begin = length > 0 ? offsets[segment] - offsets[0] : 0;
+    int64_t done = 0;
     const auto row = [&](int64_t k) {
-      const T* const values = table.data + (sparse ? table.indices[begin + k] : begin + k) * pitch;
-      if (sparse) prefetch(table, begin + k);
+      const T* const values = table.data + (sparse ? table.indices[begin + k] : begin + k) * pitch + done;
+      if (sparse && done == 0) prefetch(table, begin + k);
 #ifndef __CUDACC__
       asm volatile("");  // or g++ merges the loops of two rows into one scalar loop
 #endif
       const Value weight = weights != nullptr ? weights[begin + k] : 1;
       if constexpr (std::is_same_v<T, uint8_t>) {
-        return [values, line = Quantization::of(values + width).times(weight)](int64_t j) {
+        return [values, line = Quantization::of(values - done + width).times(weight)](int64_t j) {
           return line.value(values[j]);
         };
       } else {
@@ -94,8 +95,29 @@ struct ReduceSegment {
     };
     Value* const out = table.y + segment * table.y_pitch;
     const Value share = mean && length > 0 ? 1 / static_cast<Value>(length) : 1;
-    team.fold(length, width, length > 0 ? Value{Total::kStart} : 0, Total{}, row,
-              [&](int64_t j, Value total) { out[j] = total * share; });
+    const Value start = length > 0 ? Value{Total::kStart} : 0;
+#ifndef __CUDACC__
+    // Segments are short, so totals that went through memory would cost as much as the rows.
+    const auto fold_in_registers = [&]<int kBlock>() {
+      for (; done + kBlock <= width; done += kBlock) {
+        Value totals[kBlock];
+        for (Value& total : totals) total = start;
+        for (int64_t k = 0; k < length; ++k) {
+          const auto term = row(k);
+#pragma GCC unroll 64
+          for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(totals[j], term(j));
+        }
+#pragma GCC unroll 64
+        for (int j = 0; j < kBlock; ++j) out[done + j] = totals[j] * share;
+      }
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      fold_in_registers.template operator()<64>();
+      fold_in_registers.template operator()<16>();
+    }
+#endif
+    team.fold(length, width - done, start, Total{}, row,
+              [&](int64_t j, Value total) { out[done + j] = total * share; });
   }
 };
 

@@ -1,0 +1,138 @@
+"""Every operator and gradient at a large size, against the time to copy its bytes, and on the CPU beside Caffe2.
+
+The inputs are the tests' examples, tiled along whichever axes the operator lets grow. Convolutions are left to the
+benchmarks of models and of training, since tiling would grow their kernels.
+"""
+
+import argparse
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import doppio as dp
+from caffe2_peer import Caffe2, Refused
+from doppio.caffe2 import caffe2_pb2, core, workspace
+from timing import duration, geometric_mean, median_time
+
+Arrays = list[Any]
+
+
+def results_of(name: str, inputs: Arrays, attributes: dict[str, Any]) -> tuple[dp.Tensor, ...]:
+    results = getattr(dp.ops, name)(*inputs, **attributes)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def enlarged(name: str, example: Any, size: int) -> Arrays:
+    """Axes of one length are taken to belong together. The innermost grow first, and the batch takes the rest."""
+
+    def attempt(inputs: Arrays, factors: list[list[int]]) -> tuple[Arrays, int] | None:
+        tiled = [np.tile(array, each) if array.ndim else array for array, each in zip(inputs, factors, strict=True)]
+        try:
+            return tiled, max(each.nbytes for each in (*tiled, *results_of(name, tiled, example.attributes)))
+        except dp.Error:
+            return None
+
+    def by_length(length: int, factor: int) -> list[list[int]]:
+        return [[factor if n == length else 1 for n in array.shape] for array in example.inputs]
+
+    def by_batch(factor: int) -> list[list[int]]:
+        ranks = enumerate(array.ndim for array in example.inputs)
+        return [[factor if i in example.batched and not axis else 1 for axis in range(rank)] for i, rank in ranks]
+
+    inputs, largest = example.inputs, 1
+    inner = dict.fromkeys(n for array in inputs for n in array.shape[:0:-1] if n > 1)
+    for length in inner:
+        grown = attempt(inputs, by_length(length, {1: 64, 2: 16}.get(len(inner), 8)))
+        inputs, largest = grown if grown and grown[1] <= size // 4 else (inputs, largest)
+    for growth in (by_batch, *(partial(by_length, len(a)) for a in example.inputs if a.ndim)):
+        while 2 * largest <= size and (grown := attempt(inputs, growth(2))):
+            if grown[1] > 2 * size or sum(a.nbytes for a in grown[0]) == sum(a.nbytes for a in inputs):
+                break
+            inputs, largest = grown
+    return inputs if 4 * largest >= size else []
+
+
+def operators_of(name: str, example: Any, size: int) -> Iterator[Any]:
+    """The operator and then those of its gradient, each with its inputs in the workspace."""
+    if any(array.dtype == object for array in example.inputs) or not (inputs := enlarged(name, example, size)):
+        return
+    attributes = {key: value for key, value in example.attributes.items() if key != "outputs"}
+    results = results_of(name, inputs, example.attributes)
+    workspace.ResetWorkspace()
+    for i, array in enumerate(inputs):
+        workspace.FeedBlob(f"x{i}", array)
+    net = core.Net("sweep")
+    getattr(net, name)([f"x{i}" for i in range(len(inputs))], [f"y{i}" for i in range(len(results))], **attributes)
+    if results and results[0].dtype == "float32":
+        workspace.FeedBlob("dy", np.random.default_rng().random(results[0].shape, np.float32))
+        with suppress(RuntimeError):
+            net.AddGradientOperators({"y0": "dy"})
+    yield from net.Proto().op
+
+
+def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, float | None]:
+    """doppio's time, the bytes read and written, and Caffe2's time."""
+    runs = 10 if on_gpu else 1
+    given = {name: workspace.FetchBlob(name) for name in op.input}
+    net = caffe2_pb2.NetDef(name="one", op=[op])
+    workspace.CreateNet(net, overwrite=True)
+
+    def work() -> None:
+        workspace.RunNet("one", runs)
+        if on_gpu:
+            dp.synchronize()
+
+    ours = median_time(work) / runs
+    moved = sum(array.nbytes for array in (*given.values(), *workspace.FetchBlobs(op.output)))
+    with suppress(Refused):
+        return ours, moved, caffe2.median_time(net.SerializeToString(), given) if caffe2 else None
+    return ours, moved, None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--mib", type=int, default=8, help="the size of each case's largest tensor")
+    parser.add_argument("--caffe2", metavar="PYTHON", help="an interpreter with Caffe2")
+    parser.add_argument("--only", default="^(?!Conv)", metavar="PATTERN", help="the operators whose examples are taken")
+    options = parser.parse_args()
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "python"))
+    examples = importlib.import_module("operator_examples").EXAMPLES
+    size, on_gpu = options.mib << 20, options.device == "cuda"
+
+    ratios: dict[str, dict[str, float]] = {"a copy": {}, "Caffe2": {}}
+    with ExitStack() as stack:
+        stack.enter_context(core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA if on_gpu else caffe2_pb2.CPU)))
+        caffe2 = stack.enter_context(Caffe2(options.caffe2)) if options.caffe2 else None
+        workspace.FeedBlob("x", np.ones(size, np.uint8))
+        seconds_per_byte = measure(core.CreateOperator("Copy", "x", "y"), None, on_gpu)[0] / (2 * size)
+        for name in filter(re.compile(options.only).search, examples):
+            for op in operators_of(name, examples[name][0], size):
+                if op.type in ratios["a copy"] or (op.type != name and op.type in examples):
+                    workspace.RunOperatorOnce(op)
+                    continue
+                ours, moved, theirs = measure(op, caffe2, on_gpu)
+                ratios["a copy"][op.type] = moved * seconds_per_byte / ours
+                if theirs:
+                    ratios["Caffe2"][op.type] = theirs / ours
+                row = "  ".join(f"{peer} {each[op.type]:.2f}x" for peer, each in ratios.items() if op.type in each)
+                shapes = " ".join("x".join(map(str, np.shape(workspace.FetchBlob(each)))) for each in op.input[:3])
+                print(f"{op.type:<44}{duration(ours):>10}  {row:<30} {shapes}", flush=True)
+    for peer, each in ratios.items():
+        if each:
+            worst = ", ".join(f"{name} {each[name]:.2f}x" for name in sorted(each, key=each.__getitem__)[:5])
+            print(
+                f"against {peer}: {len(each)} operators, median {np.median(list(each.values())):.2f}x, geometric mean "
+                f"{geometric_mean(each.values()):.2f}x, {sum(ratio < 1 for ratio in each.values())} below 1; worst {worst}"
+            )
+
+
+if __name__ == "__main__":
+    main()
