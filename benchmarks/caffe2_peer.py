@@ -56,9 +56,9 @@ class Caffe2:
         )
         return lambda: self._ask("run", iterations)
 
-    def median_time(self, net: bytes, blobs: dict[str, Any]) -> float:
-        self.net(b"", net, blobs)
-        return cast(float, self._ask("time"))
+    def median_time(self, net: bytes, blobs: dict[str, Any], init: bytes = b"", seconds: float = 0.03) -> float:
+        self.net(init, net, blobs)
+        return cast(float, self._ask("time", seconds))
 
     def serialize(self, operators: list[tuple[str, list[str], list[str], dict[str, Any]]]) -> bytes:
         return cast(bytes, self._ask("serialize", operators))
@@ -95,7 +95,7 @@ def serve() -> None:
         "load": load,
         "serialize": serialize,
         "run": lambda count: workspace.RunNet("peer", count),
-        "time": lambda: median_time(lambda: workspace.RunNet("peer")),
+        "time": lambda seconds: median_time(lambda: workspace.RunNet("peer"), seconds),
     }
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         action, *arguments = pickle.load(sys.stdin.buffer)

@@ -16,7 +16,7 @@ from typing import Any
 
 import doppio as dp
 from saved_net import SavedNet
-from timing import duration, geometric_mean, race, relative_error
+from timing import geometric_mean, race, relative_error, report
 
 Case = tuple[str, int, Path]
 
@@ -72,17 +72,13 @@ def compare(case: Case, wait_for_turn: Any) -> dict[str, float]:
         "on the device": race(
             {
                 "doppio": lambda: (model.run(on_device), torch.cuda.synchronize()),
-                "torch": lambda: (compiled(*tensors), torch.cuda.synchronize()),
+                "torch.compile": lambda: (compiled(*tensors), torch.cuda.synchronize()),
             }
         ),
-        "NumPy to NumPy": race({"doppio": ours_from_host, "torch": theirs_from_host}),
+        "NumPy to NumPy": race({"doppio": ours_from_host, "torch.compile": theirs_from_host}),
     }
-    cells = [
-        f"{kind} {duration(t['doppio']):>9} {t['torch'] / t['doppio']:5.2f}x ({duration(t['torch'])})"
-        for kind, t in races.items()
-    ]
-    print(f"{precision} batch {batch:<3} {folder.name:<14}", *cells, f"differs by {error:.0e}", sep="  ", flush=True)
-    return {kind: times["torch"] / times["doppio"] for kind, times in races.items()}
+    print(f"{folder.name} differs by {error:.0e}")
+    return {kind: report(f"{folder.name}, {precision}, batch {batch}, {kind}", times) for kind, times in races.items()}
 
 
 def in_turn(everyone: Any, machine: Any, case: Case) -> dict[str, float]:

@@ -130,7 +130,7 @@ def main() -> None:
             worst = ", ".join(f"{name} {each[name]:.2f}x" for name in sorted(each, key=each.__getitem__)[:5])
             print(
                 f"against {peer}: {len(each)} operators, median {np.median(list(each.values())):.2f}x, geometric mean "
-                f"{geometric_mean(each.values()):.2f}x, {sum(ratio < 1 for ratio in each.values())} below 1; worst {worst}"
+                f"{geometric_mean(each.values()):.2f}x, {sum(x < 1 for x in each.values())} below 1; worst {worst}"
             )
 
 

@@ -13,7 +13,7 @@ from training_nets import WORKLOADS, Workload, torch_step
 
 
 def compare(workload: Workload, size: int, caffe2: Caffe2 | None, profile: bool) -> float:
-    batch = workload.batch(np.random.default_rng(size), size)
+    batch = workload.batch(np.random.default_rng(), size)
     model = ModelHelper(workload.name)
     workspace.ResetWorkspace()
     with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU if caffe2 else caffe2_pb2.CUDA)):
@@ -34,7 +34,7 @@ def compare(workload: Workload, size: int, caffe2: Caffe2 | None, profile: bool)
     assert step() < losses[0], "the loss must fall"
     if profile:
         workspace.BenchmarkNet(model.net.Name(), 0, 3, True)
-    return report(f"{workload.name}, batch {size}", times)
+    return report(f"{workload.name} training step, batch {size}", times)
 
 
 def main() -> None:

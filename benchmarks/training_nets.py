@@ -19,7 +19,7 @@ STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))
 Batch = dict[str, Any]
 
 
-def resnet50(model: ModelHelper) -> None:
+def resnet50(model: ModelHelper, is_test: bool = False) -> None:
     def layer(x: Any, name: str, inputs: int, outputs: int, kernel: int, stride: int = 1, **more: Any) -> Any:
         sums = brew.conv(
             model,
@@ -34,7 +34,7 @@ def resnet50(model: ModelHelper) -> None:
             weight_init=("MSRAFill", {}),
             **more,
         )
-        return brew.spatial_bn(model, sums, name + "_bn", outputs, is_test=False)
+        return brew.spatial_bn(model, sums, name + "_bn", outputs, is_test=is_test)
 
     def relu(x: Any) -> Any:
         return brew.relu(model, x, x)
@@ -49,6 +49,8 @@ def resnet50(model: ModelHelper) -> None:
             shortcut = layer(x, name + "s", inputs, 4 * width, 1, stride) if block == 0 else x
             x, inputs = relu(brew.sum(model, [shortcut, y], name)), 4 * width
     scores = brew.fc(model, brew.average_pool(model, x, "mean", global_pooling=True), "scores", inputs, 1000)
+    if is_test:
+        return
     model.AddGradientOperators([model.net.SoftmaxWithLoss([scores, "label"], ["softmax", "loss"])[1]])
     optimizer.add_weight_decay(model, 1e-4)
     optimizer.build_sgd(model, RATE, momentum=0.9, nesterov=0, policy="fixed")

@@ -103,3 +103,28 @@ def test_sparse_moments_may_start_as_integer_zeros(device, kind, moments):
     )
     for ours, theirs in zip(got, want, strict=True):
         assert_same(ours.numpy(), theirs.numpy())
+
+
+@pytest.mark.parametrize("between", [None, "g", "w", "decay"])
+def test_weight_decay_joins_the_update_only_if_nothing_between_notices(precision, capsys, between):
+    blobs = dict(zip("gmw", floats(3, 5), strict=True)) | dict(zip(["one", "decay", "lr"], floats(3, 1), strict=True))
+    operators = [
+        core.CreateOperator("WeightedSum", ["g", "one", "w", "decay"], "g"),
+        *[core.CreateOperator("WeightedSum", [name, "lr"], name) for name in [between] if name],
+        core.CreateOperator("MomentumSGDUpdate", ["g", "m", "lr", "w"], list("gmw"), momentum=0.9),
+    ]
+    run(operators[:1], **blobs)
+    run(operators[1:])
+    one_by_one = workspace.FetchBlobs(blobs)
+    run(operators, **blobs)
+    for name, want in zip(blobs, one_by_one, strict=True):
+        assert_same(workspace.FetchBlob(name), want)
+    workspace.CreateNet(caffe2_pb2.NetDef(name="step", op=operators))
+    workspace.BenchmarkNet("step", 0, 1, True)
+    assert ("Decayed" in capsys.readouterr().out) == (between is None)
+
+
+def test_repeated_indices_add_their_slopes_in_top_k(device):
+    assert_same(
+        dp.ops.TopKGradient(np.float32([[1, 2]]), [[1, 1]], floats(1, 3), device=device), np.float32([[0, 3, 0]])
+    )

@@ -7,7 +7,7 @@
 
 namespace doppio::graph {
 
-/// The operators that run for a net in a workspace. Neighbours are fused only where the second overwrites the first's
+/// The operators that run for a net in a workspace. Two are fused only where the second overwrites the first's
 /// result, so that every blob ends with the value that the net gives it.
 class WorkspaceSteps {
  public:

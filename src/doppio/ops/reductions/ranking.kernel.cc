@@ -80,14 +80,16 @@ struct WriteBest {
 };
 
 struct ReturnSlope {
+  static constexpr bool kShared = true;
   float* dx;
   const float* dy;
   const int64_t* indices;
   int64_t n, k, inner;
   Fault* fault;
-  DOPPIO_HD void operator()(int64_t i) const {
+  template <class Team>
+  DOPPIO_HD void operator()(Team, int64_t i) const {
     if (indices[i] != -1 && fault->check_index(indices[i], n))
-      dx[(i / inner / k * n + indices[i]) * inner + i % inner] = dy[i];
+      Team::add_shared(dx[(i / inner / k * n + indices[i]) * inner + i % inner], dy[i]);
   }
 };
 
@@ -218,9 +220,9 @@ struct TopKGradient {
   }
   void run(Context& ctx, const Tensor& dy, const Tensor& indices, Tensor& dx) const {
     ctx.fill(dx, 0);
-    each(ctx, dy.count(),
-         ReturnSlope{dx.raw<float>(), dy.raw<float>(), indices.raw<int64_t>(), dx.size(axis), dy.size(axis),
-                     around_axis(dx, dx.axis(axis))[2], ctx.fault()});
+    each_row(ctx, dy.count(), 1,
+             ReturnSlope{dx.raw<float>(), dy.raw<float>(), indices.raw<int64_t>(), dx.size(axis), dy.size(axis),
+                         around_axis(dx, dx.axis(axis))[2], ctx.fault()});
   }
 };
 

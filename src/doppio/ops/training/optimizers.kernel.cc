@@ -136,10 +136,13 @@ struct Optimizer {
       for (size_t i = 0; i < Rule::kExtras; ++i) s.output(Rule::kNames[Rule::kStates + i]).optional();
     }
     if (std::is_same_v<Rule, Adam>) s.input("iteration").of(Indices{});
+    if (std::is_same_v<Rule, DecayedMomentum>) s.input("weights").repeated(2);
     rule.describe(s);
   }
 
   std::vector<TensorType> infer(Inputs in) const {
+    for (const Tensor* weight : in.last(std::is_same_v<Rule, DecayedMomentum> ? 2 : 0))
+      require_count(*weight, 1, "each weight of the decay");
     const Tensor& first = *in[states[0]];
     require_count(*in[rate], 1, "lr");
     Sparse ? require_rows(first, *in[indices], *in[gradient_at])
@@ -161,6 +164,10 @@ struct Optimizer {
       auto* const correction = ctx.scratch({}, DType::Float32).raw<float>();
       each(ctx, 1, StartCorrection{correction, IndexList(*in.back()), rule.beta1, rule.beta2});
       apply.rule.correction = correction;
+    }
+    if constexpr (std::is_same_v<Rule, DecayedMomentum>) {
+      apply.rule.gradient_weight = in.last(2)[0]->template raw<float>();
+      apply.rule.decay = in.back()->template raw<float>();
     }
     const auto writable = [&](Tensor& output, const Tensor& input) {
       return (output.defined() ? output : output = fresh(ctx, type_of(input))).template raw<float>();
@@ -257,8 +264,8 @@ void add_both(Registry& registry, const std::string& name) {
 using namespace optimizers;
 
 #ifdef __CUDACC__
-template void compile<Over<Apply, SparseRules>, Over<ApplySparsely, SparseRules>, Apply<Momentum<1>>, Apply<RmsProp>,
-                      InOrder<ApplyByRow>, StartCorrection, TrustRatio>();
+template void compile<Over<Apply, SparseRules>, Over<ApplySparsely, SparseRules>, Apply<Momentum<1>>,
+                      Apply<DecayedMomentum>, Apply<RmsProp>, InOrder<ApplyByRow>, StartCorrection, TrustRatio>();
 #else
 void register_optimizers(Registry& registry) {
   add_both<Adagrad>(registry, "Adagrad");
@@ -266,6 +273,7 @@ void register_optimizers(Registry& registry) {
   add_both<Adam>(registry, "Adam");
   add_both<Momentum<2>>(registry, "MomentumSGDUpdate");
   registry.add<Optimizer<Momentum<1>, false>>("MomentumSGD");
+  registry.add_internal<Optimizer<DecayedMomentum, false>>("DecayedMomentumSGDUpdate");
   registry.add<Optimizer<RmsProp, false>>("RmsProp");
   registry.add<RowWiseSparseAdagrad>("RowWiseSparseAdagrad");
   registry.add<Lars>("Lars");

@@ -119,6 +119,16 @@ struct Momentum : Stepping<States, 1> {
   }
 };
 
+/// With the WeightedSum of the gradient and the parameters, which is how weight decay is written, in the same pass.
+struct DecayedMomentum : Momentum<2> {
+  const float* gradient_weight = nullptr;
+  const float* decay = nullptr;
+
+  DOPPIO_HD Reported operator()(State& state, float g, float lr) const {
+    return Momentum<2>::operator()(state, *gradient_weight * g + *decay * state[1], lr);
+  }
+};
+
 struct RmsProp : Stepping<2, 2> {
   static constexpr auto doc = "moment = momentum moment + lr g / sqrt(mean_square + epsilon), which is also the step.";
   static constexpr const char* kNames[] = {"mean_square", "moment"};
