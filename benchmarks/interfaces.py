@@ -37,7 +37,7 @@ def seconds_in_cpp(folder: Path) -> float:
     return float(number) * {"": 1, "m": 1e-3}.get(unit, 1e-6)
 
 
-def compare(name: str, model: ModelHelper, shape: tuple[int, ...], caffe2: Caffe2, python: str, folder: Path) -> None:
+def compare(model: ModelHelper, shape: tuple[int, ...], caffe2: Caffe2, python: str, folder: Path) -> None:
     init, predict = exported(model)
     data = np.random.default_rng().random(shape, np.float32)
     (folder / "init_net.pb").write_bytes(init)
@@ -46,7 +46,7 @@ def compare(name: str, model: ModelHelper, shape: tuple[int, ...], caffe2: Caffe
     loaded = dp.load(folder / "predict_net.pb", folder / "init_net.pb")
     predictor = workspace.Predictor(init, predict)
     theirs = caffe2.median_time(predict, {"data": data}, init, seconds=1)
-    label = f"{name} on {'x'.join(map(str, shape))}"
+    label = f"{model.name} on {'x'.join(map(str, shape))}"
     for interface, ours in {
         "C++": seconds_in_cpp(folder),
         "Python": median_time(lambda: loaded.run({"data": data})["scores"].numpy(), 1),
@@ -63,13 +63,12 @@ def main() -> None:
     parser.add_argument("--caffe2", metavar="PYTHON", required=True, help="an interpreter with Caffe2")
     python = parser.parse_args().caffe2
     images, height, width = np.random.default_rng().integers([1, 160, 160], [5, 320, 320]).tolist()
+    small, large = ModelHelper("LeNet"), ModelHelper("ResNet-50")
+    lenet(small)
+    resnet50(large, is_test=True)
     with Caffe2(python) as caffe2, tempfile.TemporaryDirectory() as folder:
-        for name, build, shape in [
-            ("LeNet", lenet, (images, 1, 28, 28)),
-            ("ResNet-50", partial(resnet50, is_test=True), (images, 3, height, width)),
-        ]:
-            build(model := ModelHelper(name))
-            compare(name, model, shape, caffe2, python, Path(folder))
+        compare(small, (images, 1, 28, 28), caffe2, python, Path(folder))
+        compare(large, (images, 3, height, width), caffe2, python, Path(folder))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ def enlarged(name: str, example: Any, size: int) -> Arrays:
     for length in inner:
         grown = attempt(inputs, by_length(length, {1: 64, 2: 16}.get(len(inner), 8)))
         inputs, largest = grown if grown and grown[1] <= size // 4 else (inputs, largest)
-    for growth in (by_batch, *(partial(by_length, len(a)) for a in example.inputs if a.ndim)):
+    growths: list[Any] = [by_batch, *(partial(by_length, len(a)) for a in example.inputs if a.ndim)]
+    for growth in growths:
         while 2 * largest <= size and (grown := attempt(inputs, growth(2))):
             if grown[1] > 2 * size or sum(a.nbytes for a in grown[0]) == sum(a.nbytes for a in inputs):
                 break

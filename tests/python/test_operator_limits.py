@@ -204,3 +204,11 @@ def test_batch_statistics_far_from_zero(order, device):
     *_, mean, factor = dp.ops.SpatialBN(given, *np.ones((4, 3), np.float32), is_test=0, order=order, device=device)
     assert_close(mean, x.mean((0, 2, 3), np.float64).astype(np.float32), 1e-6)
     assert_close(factor, (1 / x.std((0, 2, 3), np.float64)).astype(np.float32), 1e-4)
+
+
+@pytest.mark.parametrize("width", [257, 1000, 1024])
+def test_softmax_over_many_rows_that_fit_a_warps_registers(device, width):
+    x = 30 * floats(2048, width)
+    x[1, 5], x[2, 7] = -np.inf, np.nan
+    weights = np.exp(x - x.max(1, keepdims=True))
+    assert_close(dp.ops.Softmax(x, device=device), weights / weights.sum(1, keepdims=True))

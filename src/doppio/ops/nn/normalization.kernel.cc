@@ -34,6 +34,37 @@ struct SoftmaxRow {
   }
 };
 
+/// For a GPU's warp, which has registers enough to read a row once.
+template <class T>
+struct SoftmaxInRegisters {
+  static constexpr int kLanes = 32, kEach = 32;
+  T* y;
+  const T* x;
+  int64_t width;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    Wide<T> values[kEach];
+    const auto for_own = [&](const auto& visit) {
+      team.each(kLanes, [&](int64_t lane) {
+#ifdef __CUDACC__
+#pragma unroll
+#endif
+        for (int k = 0; k < kEach; ++k) {
+          if (k * kLanes + lane < width) visit(values[k], row * width + k * kLanes + lane);
+        }
+      });
+    };
+    Wide<T> top = std::numeric_limits<Wide<T>>::lowest(), total = 0;
+    for_own([&](Wide<T>& value, int64_t i) { value = widen(x[i]); });
+    for_own([&](Wide<T>& value, int64_t) { top = Larger{}(top, value); });
+    top = team.max(kLanes, [&](int64_t) { return top; });
+    for_own([&](Wide<T>& value, int64_t) { total += value = kernels::exp(value - top); });
+    const Wide<T> share = 1 / team.sum(kLanes, [&](int64_t) { return total; });
+    for_own([&](Wide<T>& value, int64_t i) { y[i] = convert<T>(value * share); });
+  }
+};
+
 struct AddSquare {
   float weight;
   DOPPIO_HD float operator()(float total, float x) const { return total + weight * x * x; }
@@ -49,6 +80,12 @@ struct DivideByPower {
 template <class B>
 void SoftmaxKernel::operator()(B on) const {
   dispatch(Floats{}, x.dtype(), [&]<class T>() {
+    if constexpr (std::is_same_v<B, Cuda> && sizeof(T) <= sizeof(float)) {
+      using Kernel = SoftmaxInRegisters<T>;
+      constexpr int64_t kMost = Kernel::kLanes * Kernel::kEach, kFillsAGpu = 2048;
+      if (x.size(1) > kMost / 4 && x.size(1) <= kMost && x.size(0) >= kFillsAGpu)
+        return for_each_row(on, x.size(0), Kernel::kLanes, Kernel{y.raw<T>(), x.raw<T>(), x.size(1)});
+    }
     constexpr bool kTwice = is_half<T> || std::is_same_v<B, Cuda>;
     for_each_row(on, x.size(0), team_width(on, x.size(0), x.size(1)),
                  SoftmaxRow<T, kTwice>{y.raw<T>(), x.raw<T>(), x.size(1)});

@@ -20,6 +20,25 @@ struct PlaceOfExtreme {
   }
 };
 
+/// Both passes at once, for a row that is still in the cache for the second.
+struct PlaceInRow {
+  static constexpr int64_t kLongest = 16384;
+  int64_t* y;
+  const float* x;
+  int64_t n;
+  float sign;
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    const float* const in = x + row * n;
+    const float top =
+        sign * team.reduce(n, float{MaxOf<float>::kStart}, MaxOf<float>{}, [&](int64_t k) { return sign * in[k]; });
+    const int32_t place = team.reduce(n, INT32_MAX, MinOf<int32_t>{}, [&](int64_t k) {
+      return (in[k] == top) | (in[k] != in[k]) ? static_cast<int32_t>(k) : INT32_MAX;
+    });
+    team.once([&] { y[row] = place; });
+  }
+};
+
 struct RankRun {
   static constexpr int64_t kLength = 4096;
   Rank* ranks;
@@ -144,6 +163,9 @@ struct ArgExtreme {
   }
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
     const Dims shape = around_axis(x, x.axis(axis));
+    if (x.dtype() == DType::Float32 && shape[2] == 1 && shape[1] <= PlaceInRow::kLongest)
+      return each_row(ctx, shape[0], shape[1],
+                      PlaceInRow{y.raw<int64_t>(), x.raw<float>(), shape[1], Largest ? 1 : -1});
     const View extremes = ctx.scratch(y.shape(), x.dtype());
     extreme_to(ctx, extremes, as_shape(x, shape), shape.with(1, 1), Largest);
     dispatch(WideNumbers{}, x.dtype(),
@@ -263,8 +285,8 @@ struct Unique {
 using namespace ranking;
 
 #ifdef __CUDACC__
-template void compile<Over<PlaceOfExtreme, WideNumbers>, RankRun, BestOfGroup, Elements<MaxOf<Rank>>, RankGroup,
-                      WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
+template void compile<Over<PlaceOfExtreme, WideNumbers>, PlaceInRow, RankRun, BestOfGroup, Elements<MaxOf<Rank>>,
+                      RankGroup, WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
 #else
 void register_ranking(Registry& registry) {
   registry.add<ArgExtreme<true>>("ArgMax");
