@@ -159,7 +159,7 @@ struct PlaceRegion {
     const Sampling sampling = axis == 0 ? placed.axes[0] : placed.axes[1];
     const int64_t size = levels[placed.level].sizes[axis];
     // A sample has two taps, and a bin shares at most two pixels with the next. Either bounds the earlier bins' taps.
-    const auto pixel = static_cast<int64_t>(at_most(at_least(sampling.position(bin, 0), 0), static_cast<float>(size)));
+    const auto pixel = convert<int64_t>(at_most(at_least(sampling.position(bin, 0), 0), static_cast<float>(size)));
     const auto begin =
         static_cast<int32_t>(tables.room == 2 * samples * tables.bins ? 2 * samples * bin : pixel + 3 * bin);
     Tap* const taps = tables.taps_of(row, axis);
