@@ -1,5 +1,4 @@
 // liblmdb trusts every offset in its file, so reading walks the B+ tree here, and checks each.
-#include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,7 +12,7 @@ namespace doppio::formats {
 namespace {
 
 struct PageHeader {
-  enum Kind : uint16_t { kBranch = 1, kLeaf = 2, kOverflow = 4 };
+  enum Kind : uint8_t { kBranch = 1, kLeaf = 2, kOverflow = 4 };
 
   uint64_t number;
   uint16_t unused, flags;
@@ -120,7 +119,7 @@ class LmdbCursor final : public Cursor {
     template <class T>
     T take(size_t& offset) const {
       T value;
-      std::memcpy(&value, take(offset, sizeof value).data(), sizeof value);
+      take(offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
       return value;
     }
   };
