@@ -1,8 +1,8 @@
 #include <array>
 
-#include "doppio/kernels/reduce.h"
 #include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
+#include "doppio/ops/reduce.h"
 #include "doppio/ops/sequence/padding.kernel.h"
 
 namespace doppio::ops {
@@ -127,7 +127,7 @@ struct GatherPadding : Padding {
     const auto sum = [&](const View& total, int64_t first, int64_t count) {
       const View rows = ctx.scratch({1, segments.lengths.count() * count, total.count()}, data.dtype());
       if (rows.count() > 0) ctx.launch(GatherPadsKernel{rows, as_rows(data), first, count, segments});
-      kernels::sum_middle(ctx.stream(), total, rows);
+      sum_to(ctx, total, rows, {total.count()});
     };
     sum(start_sum, 0, end_sum != nullptr ? before : before + after);
     if (end_sum != nullptr) sum(*end_sum, before, after);

@@ -1,6 +1,6 @@
-#include "doppio/kernels/reduce.h"
 #include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
+#include "doppio/ops/reduce.h"
 
 namespace doppio::ops {
 namespace {
@@ -41,7 +41,7 @@ struct TileGradient : Tiling {
   }
   void run(Context& ctx, const Tensor& dy, Tensor& dx) const {
     const Dims matrix = matrix_shape(dx, dx.axis(axis));
-    if (dx.count() > 0) kernels::sum_middle(ctx.stream(), dx, as_shape(dy, {matrix[0], tiles, matrix[1]}));
+    if (dx.count() > 0) sum_to(ctx, dx, as_shape(dy, {matrix[0], tiles, matrix[1]}), {matrix[0], 1, matrix[1]});
   }
   static void gradient(Gradient& g) { g.emit("Tile", g.with_inputs({g.dy(0)}, 1), {g.dx(0)}); }
 };
