@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import doppio as dp
-from doppio.caffe2 import caffe2_pb2, core, workspace
+from doppio.caffe2 import caffe2_pb2, core, optimizer, workspace
+from doppio.caffe2.model_helper import ModelHelper
 from support import assert_close, floats
 
 
@@ -140,3 +141,14 @@ def test_a_stop_that_stops_nothing_is_refused():
     net.StopGradient("x", "unread")
     with pytest.raises(ValueError, match="stops nothing"):
         net.AddGradientOperators([net.Relu("x", "y")])
+
+
+def test_tables_whose_rows_are_summed_each_get_a_whole_step():
+    """The update overwrites a gradient's values, which both tables have from the sum."""
+    model = ModelHelper("embeddings")
+    model.params += [model.param_init_net.ConstantFill([], name, shape=[2, 1], value=0.0) for name in "ab"]
+    rows = model.Sum([model.Gather([table, "ids"]) for table in model.params])
+    model.AddGradientOperators([model.SumElements(rows)])
+    optimizer.build_sgd(model, 0.5, momentum=0.9, nesterov=False)
+    run(model.GetCompleteNet(), {"ids": np.int32([1])})
+    assert_close(workspace.FetchBlobs(["a", "b"]), [[[0], [-0.5]]] * 2)

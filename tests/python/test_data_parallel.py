@@ -238,7 +238,7 @@ def test_a_checkpoint_is_the_first_replica_and_resumes_on_more(tmp_path):
         assert_weights(train(model, range(2, STEPS)), expected)
 
 
-def test_parameters_with_one_gradient_blob_and_one_outside_the_replicas():
+def test_parameters_that_are_summed_and_one_outside_the_replicas():
     def add_forward(model, loss_scale):
         terms = [model.param_init_net.ConstantFill([], name, shape=[1], value=1.0) for name in "ab"]
         for term in terms:

@@ -141,6 +141,7 @@ class Net:
 
         `grad_f` gets the inputs, the outputs and the outputs' gradients, and fills the inputs' gradients. The two lists
         of indices narrow these gradients. `python_func_type(f)` gives an object with `forward` and `backward` instead.
+        As in Caffe2, an input that is also an output reaches `grad_f` with its new value.
         """
         return partial(
             self._add,

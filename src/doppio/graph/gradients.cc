@@ -261,8 +261,11 @@ class Backward final : public Gradient {
     const bool sparse = std::ranges::none_of(parts, [](const Part& part) { return part.indices.empty(); });
     if (parts.size() == 1) {
       // Optimisers overwrite the gradients of parameters, so no two may share a blob.
-      if (parts[0].is_passed && !values_[id].producer)
-        parts = {{{glue(origin, {"StopGradient", {parts[0].values}}, total), ""}, origin}};
+      const Part part = parts[0];
+      if (!values_[id].producer && (part.is_passed || !of_parameters_.insert(part.values).second)) {
+        const std::string own = glue(origin, {"StopGradient", {part.values}}, sparse ? total + "_values" : total);
+        parts = {{{own, part.indices}, origin}};
+      }
     } else if (sparse) {
       parts = {{joined(parts, total), origin}};
     } else {
@@ -280,6 +283,8 @@ class Backward final : public Gradient {
   graph::GradientNames names_;
   /// For each name that `dx` gave the present rule, its value and the index of its part.
   std::map<std::string, std::pair<ValueId, size_t>> targets_;
+  /// The blobs that hold the gradient, or its sparse values, of something that the net does not compute.
+  std::set<std::string> of_parameters_;
   BackwardPass pass_;
   size_t position_ = 0;
   size_t temporaries_ = 0;

@@ -38,19 +38,17 @@ def share_computed_params(replicas: Replicas) -> None:
 def combine_gradients(replicas: Replicas, bucket_size: int, *, master_only: bool) -> None:
     """Sums dense gradients and joins sparse ones, for every replica or only for the first of each rank."""
     model, param_sizes = replicas.model, _sizes(replicas)
-    # Parameters that are added to each other have one gradient blob, which must be summed once.
-    dense: dict[str, Group] = {}
-    sizes, sparse = {}, []
+    dense, sparse, sizes = [], [], {}
     for params in replicas.groups(model.param_to_grad):
         grads = [model.param_to_grad[param] for param in params]
         if isinstance(grads[0], core.GradientSlice):
             sparse.append(params)
         else:
-            dense[str(grads[0])] = grads
+            dense.append(grads)
             sizes[str(grads[0])] = param_sizes.get(str(params[0]), bucket_size)
-    _overlap(replicas, model.net, "StartAllreduce", list(dense.values()), sizes, bucket_size)
+    _overlap(replicas, model.net, "StartAllreduce", dense, sizes, bucket_size)
     if not master_only:
-        _spread(replicas, model.net, list(dense.values()))
+        _spread(replicas, model.net, dense)
     for params in sparse:
         if len(params) > 1 or replicas.ranks > 1:
             _join_slices(replicas, params, params[:1] if master_only else params)
