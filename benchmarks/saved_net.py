@@ -1,7 +1,5 @@
 """A folder with predict_net.pb, init_net.pb and inputs.npz, read for the peers' ports."""
 
-import struct
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,30 +7,7 @@ from typing import Any
 import numpy as np
 
 import doppio as dp
-from doppio.caffe2 import workspace
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (data[at] & 127) << shift
-        shift, at = shift + 7, at + 1
-        if data[at - 1] < 128:
-            return value - (value >> 63 << 64), at
-
-
-def _fields(message: bytes) -> dict[int, list[Any]]:
-    fields: dict[int, list[Any]] = defaultdict(list)
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        if key & 7 == 5:
-            fields[key >> 3].append(struct.unpack_from("<f", message, at)[0])
-            at += 4
-            continue
-        number, at = _varint(message, at)
-        fields[key >> 3].append(number if key & 7 == 0 else message[at : (at := at + number)])
-    return fields
+from doppio.caffe2 import caffe2_pb2, utils, workspace
 
 
 @dataclass
@@ -43,14 +18,10 @@ class Operator:
     arguments: dict[str, Any]
 
 
-def _operator(message: bytes) -> Operator:
-    fields = _fields(message)
-    arguments = {
-        argument[1][0].decode(): (argument[2] + argument[3] + argument[4] + [argument[6]])[0]
-        for argument in map(_fields, fields[5])
-    }
-    inputs, outputs = ([name.decode() for name in fields[number]] for number in (1, 2))
-    return Operator(fields[4][0].decode(), inputs, outputs, arguments)
+def _operator(op: caffe2_pb2.OperatorDef) -> Operator:
+    """In plain lists, which torch.compile can trace."""
+    arguments = utils.ArgsToDict(op.arg) | {arg.name: list(arg.ints) for arg in op.arg if arg.ints}
+    return Operator(op.type, list(op.input), list(op.output), arguments)
 
 
 @dataclass
@@ -64,7 +35,7 @@ class SavedNet:
         return (self.folder / f"{name}_net.pb").read_bytes()
 
     def operators(self) -> list[Operator]:
-        return [_operator(message) for message in _fields(self.serialized("predict"))[2]]
+        return [_operator(op) for op in caffe2_pb2.NetDef.FromString(self.serialized("predict")).op]
 
     def weights(self) -> dict[str, Any]:
         workspace.RunNetOnce(self.serialized("init"))

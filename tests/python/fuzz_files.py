@@ -23,10 +23,9 @@ import conftest  # noqa: F401 (it chooses the GPUs)
 import doppio as dp
 import fuzzing
 from doppio.caffe2 import caffe2_pb2, workspace
-from doppio.caffe2.gradients import with_gradients
 from file_mutations import damaged_bytes, damaged_message, damaged_text
 from stored import chunk, numbered, read_minidb, record, write_minidb
-from support import NUMPY_DTYPES, PROGRAM, Body, counting, field, given, net, op, reseed, save_nets
+from support import NUMPY_DTYPES, PROGRAM, Body, counting, field, given, net, op, reseed, save_nets, with_gradients
 from test_detection import OUTPUTS, PICTURE, detector
 from test_queues import plan, step
 from test_random_graphs import RandomGraph

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import doppio as dp
+from doppio import _core
 
 SIMULATED = os.environ.get("DOPPIO_SIMULATED_GPUS", "0") != "0"
 PROGRAM = Path(dp.__file__).parents[2] / "bin" / "doppio"
@@ -153,3 +154,9 @@ def save_nets(folder, predict, init):
     (folder / "predict_net.pb").write_bytes(predict)
     (folder / "init_net.pb").write_bytes(init)
     return folder / "predict_net.pb", folder / "init_net.pb"
+
+
+def with_gradients(serialized_net, results):
+    """The net with its backward steps, and each blob's gradient. A dict maps each result to its own gradient."""
+    names = [results] if isinstance(results, str) else results
+    return _core.with_gradients(serialized_net, names if isinstance(names, dict) else dict.fromkeys(names))

@@ -14,9 +14,8 @@ import pytest
 import doppio as dp
 import fuzzing
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
 from stored import KINDS, chunk
-from support import Body, counting, field, net, op, run_python, save_nets
+from support import Body, counting, field, net, op, run_python, save_nets, with_gradients
 from test_queues import plan, step
 
 TESTS = Path(__file__).parent

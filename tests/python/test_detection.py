@@ -14,7 +14,6 @@ import doppio as dp
 from builder import Builder, assert_near, plan_figures, steps
 from detection_examples import ANCHORS, IMAGES, boxes, near_the_map, turned
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
 from support import (
     Body,
     assert_close,
@@ -27,6 +26,7 @@ from support import (
     reseed,
     save_nets,
     simulated_only,
+    with_gradients,
 )
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,9 +7,8 @@ import pytest
 
 import doppio as dp
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
 from operator_examples import EXAMPLES, TESTED_IN_NETS
-from support import assert_close, assert_same, device_option, field, net, op
+from support import assert_close, assert_same, device_option, field, net, op, with_gradients
 
 BUILT_IN = dir(dp.ops)  # read before any test registers its own
 ROWS_DEPEND_ON_DATA = {

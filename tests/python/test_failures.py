@@ -11,9 +11,8 @@ import doppio as dp
 from builder import Builder, assert_near
 from doppio import _core
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
 from operator_examples import EXAMPLES
-from support import counting, device_option, floats, net, op, simulated_only
+from support import counting, device_option, floats, net, op, simulated_only, with_gradients
 from test_every_operator import as_tuple, assert_agree, run
 
 pytestmark = simulated_only

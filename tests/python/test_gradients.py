@@ -6,8 +6,7 @@ import pytest
 import doppio as dp
 import references as ref
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
-from support import Body, assert_close, device_option, floats, net, op
+from support import Body, assert_close, device_option, floats, net, op, with_gradients
 
 X, W = floats(4, 3), floats(4, 3)
 

@@ -9,8 +9,7 @@ import pytest
 
 import doppio as dp
 from doppio.caffe2 import workspace
-from doppio.caffe2.gradients import with_gradients
-from support import PROGRAM, assert_close, device_option, floats, net, op, run_python, save_nets
+from support import PROGRAM, assert_close, device_option, floats, net, op, run_python, save_nets, with_gradients
 
 EXAMPLE = Path(__file__).parents[2] / "examples/increment_by_one"
 PLUGIN = PROGRAM.parents[1] / "lib/libincrement_by_one.so"
