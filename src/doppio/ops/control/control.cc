@@ -137,8 +137,7 @@ class Scan {
 struct ONNXWhile {
   static constexpr auto doc =
       "A loop whose body maps (iteration, condition, carried...) to (condition, carried..., scans...). It gives the "
-      "last "
-      "carried values, then each scan's values: joined on axis 0 if that has size 1, and otherwise on a new one. "
+      "last carried values, then each scan's values: joined on axis 0 if that has size 1, and otherwise on a new one. "
       "With no iterations a scan is an empty int32 vector. Inputs past the carried ones are ignored.";
   Body body{Body::Nested};
   bool has_trip_count = false;

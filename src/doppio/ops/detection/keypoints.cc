@@ -7,8 +7,7 @@ namespace {
 struct HeatmapMaxKeypoint {
   static constexpr auto doc =
       "The peak of each square heatmap of each box, refined between pixels, as (boxes, 4, keypoints): its x and y in "
-      "the "
-      "image, its score, and its probability.";
+      "the image, its score, and its probability.";
   bool softmax = false;
 
   void describe(Schema& s) {

@@ -11,8 +11,7 @@ namespace {
 struct RMACRegions {
   static constexpr auto doc =
       "The square regions of R-MAC descriptors (Tolias et al. 2016) for NCHW maps, as RoIPool takes them. Scale l has "
-      "l of "
-      "them along the shorter side.";
+      "l of them along the shorter side.";
   int64_t scales = 3;
   float overlap = 0.4F;
 

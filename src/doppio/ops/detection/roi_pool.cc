@@ -39,8 +39,7 @@ struct WholePixels : RegionPooling {
 struct RoIPool : WholePixels {
   static constexpr auto doc =
       "Rounds each region to the map's pixels, with its last ones included, cuts it into bins, and takes the largest "
-      "value "
-      "of each. `argmax` has that pixel's index in its plane. A bin with no pixel gives 0 and -1.";
+      "value of each. `argmax` has that pixel's index in its plane. A bin with no pixel gives 0 and -1.";
   bool is_test = false;
 
   void describe(Schema& s) {

@@ -11,8 +11,7 @@ namespace {
 struct ConvTranspose : ConvolutionAttributes {
   static constexpr auto doc =
       "The transpose of a convolution over two spatial axes. The filter is (channels, outputs / group, kernel...), "
-      "with the "
-      "outputs last for NHWC.";
+      "with the outputs last for NHWC.";
 
   void describe(Schema& s) {
     s.takes(dnn::ProductTypes{})

@@ -154,8 +154,8 @@ Policy read_policy(const Settings& s, double base, bool is_part) {
 
 struct LearningRate {
   static constexpr auto doc =
-      "base_lr times a policy's factor at an iteration, as a float32 scalar. models.md lists the policies and their "
-      "attributes.";
+      "base_lr times a policy's factor at an iteration, as a float32 scalar. workspaces.md lists the policies and "
+      "their attributes.";
   float base = 0;
   std::set<std::string> names;
   Policy policy;
