@@ -94,8 +94,8 @@ std::vector<const Blob*> Replayer::overwritten_from(size_t index) const {
   std::set<const Blob*> seen;
   std::vector<const Blob*> overwritten;
   for (const Watched& watched : std::span(watched_).subspan(index)) {
+    if (watched.step->acts_outside()) break;  // it may read any blob, or end the run as a closed queue does
     const Schema& schema = watched.step->op().schema();
-    if (schema.is_users() || !schema.bodies().empty()) break;  // it may read any blob
     seen.insert(watched.blobs->inputs.begin(), watched.blobs->inputs.end());
     for (size_t i = 0; i < watched.blobs->outputs.size(); ++i) {
       const Blob* const blob = watched.blobs->outputs[i];
