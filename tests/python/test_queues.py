@@ -214,11 +214,11 @@ def test_bad_plans(bad, message):
 def test_a_replayed_net_that_a_closed_queue_ends_leaves_its_later_blobs_alone():
     """`seen` shares the memory that the graph before the queue writes."""
     counting = [op("Add", "count one", "a"), op("Negative", "a", "b"), op("Negative", "b", "count")]
-    workspace.CreateNet(net(*counting, *BLOCKED, op("Alias", "count", "seen"), option=device_option("cuda:0")))
+    workspace.CreateNet(net(*counting, *BLOCKED, op("Alias", "a", "seen"), option=device_option("cuda:0")))
     for _ in range(9):
         workspace.RunOperatorOnce(op("EnqueueBlobs", "q one", "one"))
         workspace.RunNet("net")
     workspace.RunOperatorOnce(op("CloseBlobsQueue", "q", ""))
     with pytest.raises(dp.Error, match="closed"):
         workspace.RunNet("net")
-    assert workspace.FetchBlobs(["count", "seen"]) == [10, 9]
+    assert workspace.FetchBlobs(["a", "seen"]) == [10, 9]
