@@ -81,7 +81,7 @@ dnnl::primitive_desc describe_convolution(const Convolution& problem, const View
   const memory::dims stride = dims_of(window.stride), begin = dims_of(window.pad_begin), end = dims_of(window.pad_end);
   const memory::desc x = describe(problem.x), y = describe(problem.y);
   const memory::desc packed(dims_of(weights.shape()), kFloat, memory::format_tag::any);
-  const dnnl::convolution_forward::primitive_desc forward(
+  dnnl::convolution_forward::primitive_desc forward(
       engine(), problem.pass == Pass::Forward ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
       kDirect, x, packed, problem.epilogue.bias ? describe(*problem.epilogue.bias) : memory::desc(), y, stride, gaps,
       begin, end, attributes());

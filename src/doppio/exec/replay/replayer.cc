@@ -85,15 +85,19 @@ void Replayer::run(size_t index) {
 
 void Replayer::end_trace() {
   constexpr size_t kWorthAGraph = 3;
-  if (trace_ && trace_->tasks.size() >= kWorthAGraph)
-    watched_[trace_start_].tape = std::make_unique<Tape>(std::move(*trace_), overwritten_from(trace_start_), net_);
+  if (trace_ && trace_->tasks.size() >= kWorthAGraph) {
+    std::vector<const Blob*> overwritten = overwritten_from(trace_start_, trace_->steps);
+    watched_[trace_start_].tape = std::make_unique<Tape>(std::move(*trace_), std::move(overwritten), net_);
+  }
   trace_.reset();
 }
 
-std::vector<const Blob*> Replayer::overwritten_from(size_t index) const {
+std::vector<const Blob*> Replayer::overwritten_from(size_t index, size_t steps) const {
+  // Looking only so far ahead keeps the time linear in the length of the net.
+  const size_t horizon = std::min(4 * steps + 256, watched_.size() - index);
   std::set<const Blob*> seen;
   std::vector<const Blob*> overwritten;
-  for (const Watched& watched : std::span(watched_).subspan(index)) {
+  for (const Watched& watched : std::span(watched_).subspan(index, horizon)) {
     if (watched.step->acts_outside()) break;  // it may read any blob, or end the run as a closed queue does
     const Schema& schema = watched.step->op().schema();
     seen.insert(watched.blobs->inputs.begin(), watched.blobs->inputs.end());

@@ -40,7 +40,7 @@ class Replayer {
   bool is_steady(Watched& watched) const;
   void end_trace();
   void drop_tape(size_t index);
-  std::vector<const Blob*> overwritten_from(size_t index) const;
+  std::vector<const Blob*> overwritten_from(size_t index, size_t steps) const;
 
   const NetDef& net_;
   std::vector<Watched> watched_;

@@ -12,7 +12,7 @@ namespace doppio::replay {
 /// it, the tape takes memory of its own, and copies inputs there.
 class Tape {
  public:
-  /// `overwritten` has the blobs that the net, from the first of the steps on, writes before it reads them.
+  /// `overwritten` has blobs that the net, from the first of the steps on, writes before it reads them.
   Tape(Trace trace, std::vector<const Blob*> overwritten, const NetDef& net);
   ~Tape();
   Tape(const Tape&) = delete;
