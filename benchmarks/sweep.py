@@ -8,6 +8,7 @@ import argparse
 import importlib
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -90,6 +91,7 @@ def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, f
         if on_gpu:
             dp.synchronize()
 
+    time.sleep(0.25 if caffe2 else 0)  # until the threads that Caffe2 left spinning are asleep
     ours = median_time(work) / runs
     moved = sum(array.nbytes for array in (*given.values(), *workspace.FetchBlobs(op.output)))
     with suppress(Refused):

@@ -48,7 +48,9 @@ void convolve_backwards(Stream stream, Precision precision, const View& dx, cons
 void input_gradient(Stream stream, Precision precision, const View& dx, const View& dy, const View& weights,
                     const Window& window) {
   if (dx.count() == 0 || dy.count() == 0) return kernels::fill(stream, dx, 0);
-  if (window.stride.product() == 1) return convolve_backwards(stream, precision, dx, dy, weights, window);
+  // That convolution multiplies its padding too, which costs a CPU more than it gains where the image shrinks much.
+  const bool wasteful = !uses_cuda(stream) && 4 * dx.shape().from(2).product() > 5 * dy.shape().from(2).product();
+  if (window.stride.product() == 1 && !wasteful) return convolve_backwards(stream, precision, dx, dy, weights, window);
   const Layer layer{{}, weights.shape(), window};
   Convolution problem{layer, dy, dx, precision, is_planar(dx, dy), Pass::InputGradient};
   problem.fit_padding();
