@@ -51,9 +51,9 @@ Operand Trace::written(Operand operand) {
 
 Operand Trace::add_input(const Port& port, Blob* blob, const Tensor& used, size_t position) {
   const Tensor& given = blob->stored_tensor();
-  const Operand read = port.shape_only ? Operand{.constant = Tensor::borrow(at_offset(used, 0), used.device(), nullptr)}
-                       : port.on_host  ? Operand{.constant = used.clone()}
-                                       : operand_of(given.device() == device ? given : used);
+  Operand read = port.shape_only ? Operand{.constant = Tensor::borrow(at_offset(used, 0), used.device(), nullptr)}
+                 : port.on_host  ? Operand{.constant = used.clone()}
+                                 : operand_of(given.device() == device ? given : used);
   const auto is_this = [&](size_t input) { return inputs[input].blob == blob; };
   if (!outputs.contains(blob) && !(read.buffer && std::ranges::any_of(buffers[*read.buffer].inputs, is_this))) {
     if (read.buffer) buffers[*read.buffer].inputs.push_back(inputs.size());
