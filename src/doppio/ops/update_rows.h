@@ -53,9 +53,10 @@ class RowUpdates {
 
   template <class F>
   void operator()(const F& change) const {
-    constexpr int64_t kWorthThreads = 1 << 15;
+    // Owners of narrower rows would share cache lines, and take longer to pick a row than to change it.
+    constexpr int64_t kWorthThreads = 1 << 15, kNarrowest = 8;
     if (count_ == 0) return;
-    const int owners = count_ * width_ < kWorthThreads ? 1 : available_threads();
+    const int owners = count_ * width_ < kWorthThreads || width_ < kNarrowest ? 1 : available_threads();
     const InOrder<F> kernel{change, indices_, count_, rows_, sorted_, static_cast<uint32_t>(owners), ctx_.fault()};
     sorted_ != nullptr ? each_row(ctx_, count_, width_, kernel) : each_row(ctx_, owners, count_ * width_, kernel);
   }

@@ -50,10 +50,19 @@ class VectorTeam {
       T lanes[kLanes];
       std::fill_n(lanes, kLanes, identity);
       for (; i + kLanes <= count; i += kLanes) {
+        if constexpr (std::is_integral_v<T>) {
+          // In one loop, g++ would turn a term that may be the identity into a branch.
+          T terms[kLanes];
 #pragma omp simd
-        for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], term(i + lane));
+          for (int lane = 0; lane < kLanes; ++lane) terms[lane] = term(i + lane);
+#pragma omp simd
+          for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], terms[lane]);
+        } else {
+#pragma omp simd
+          for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], term(i + lane));
+        }
       }
-      for (const T lane : lanes) result = combine(result, lane);
+      result = combine_lanes<kLanes>(lanes, combine);
     }
     for (; i < count; ++i) result = combine(result, term(i));
     return result;
@@ -79,6 +88,19 @@ class VectorTeam {
  private:
   /// A fixed number of partial results, so that every instruction set adds in one order.
   static constexpr int kLanes = 16;
+
+  /// By halves, since one long chain would take as long as a short row.
+  template <int Count, class T, class Combine>
+  static T combine_lanes(const T* lanes, Combine combine) {
+    if constexpr (Count == 1) {
+      return lanes[0];
+    } else {
+      T halves[Count / 2];
+#pragma omp simd
+      for (int lane = 0; lane < Count / 2; ++lane) halves[lane] = combine(lanes[lane], lanes[lane + Count / 2]);
+      return combine_lanes<Count / 2>(halves, combine);
+    }
+  }
 };
 
 namespace detail {

@@ -10,14 +10,18 @@ namespace detail {
 
 using DenseLoop = void (*)(const void* functor, std::byte* const* operands, int64_t count);
 
+/// g++ does not vectorise a loop that loads bool.
+template <class T>
+using Loaded = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
 template <class F, class Out, class... In>
 DOPPIO_VECTORIZED void dense_loop(const void* functor, std::byte* const* operands, int64_t count) {
   [&]<size_t... I>(std::index_sequence<I...>) {
-    [](const F f, int64_t n, Out* out, const In*... in) {
+    [](const F f, int64_t n, Out* out, const Loaded<In>*... in) {
 #pragma omp simd
-      for (int64_t i = 0; i < n; ++i) out[i] = f(in[i]...);
+      for (int64_t i = 0; i < n; ++i) out[i] = f(static_cast<In>(in[i])...);
     }(*static_cast<const F*>(functor), count, reinterpret_cast<Out*>(operands[0]),
-      reinterpret_cast<const In*>(operands[I + 1])...);
+      reinterpret_cast<const Loaded<In>*>(operands[I + 1])...);
   }(std::index_sequence_for<In...>{});
 }
 

@@ -1,11 +1,23 @@
 #include "doppio/kernels/ranking.h"
 
+#include <hwy/contrib/sort/vqsort.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "doppio/base/parallel.h"
 
 namespace doppio::kernels {
+namespace {
+
+void sort_descending(Rank* ranks, int64_t count) {
+  constexpr int64_t kWorthVectors = 32;
+  if (count < kWorthVectors) return std::sort(ranks, ranks + count, std::greater());
+  thread_local const hwy::Sorter sorter;
+  sorter(ranks, count, hwy::SortDescending());
+}
+
+}  // namespace
 
 void keep_largest(Cpu, const View& out, const View& in) {
   constexpr int64_t kRanksPerThread = 16384;
@@ -30,7 +42,7 @@ void keep_largest(Cpu, const View& out, const View& in) {
         if (count == 2 * wanted) cut();
       }
       if (count > wanted) cut();
-      std::sort(best, best + count, std::greater());
+      sort_descending(best, count);
       Rank* const result = out.raw<Rank>() + row * wanted;
       std::fill(std::copy_n(best, count, result), result + wanted, 0);
     }

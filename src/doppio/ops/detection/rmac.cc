@@ -54,20 +54,23 @@ struct RMACRegions {
     if (y.count() == 0) return;
     const Tensor regions = y.device().is_cpu() ? y : Tensor::empty(y.shape(), y.dtype());
     auto* out = regions.raw<float>();
-    for (int64_t image = 0; image < x.size(0); ++image) {
-      for_each_scale(x, [&](int64_t size, int64_t rows, int64_t columns) {
-        const auto start = [&](int64_t index, int64_t count, int64_t side) {
-          const auto step =
-              count > 1 ? static_cast<float>(static_cast<double>(side - size) / static_cast<double>(count - 1)) : 0;
-          return std::min(static_cast<int64_t>(step * static_cast<float>(index)), side - size);
-        };
-        for (int64_t i = 0; i < rows * columns; ++i) {
-          const int64_t left = start(i / rows, columns, x.size(3));
-          const int64_t top = start(i % rows, rows, x.size(2));
-          for (const int64_t value : {image, left, top, left + size - 1, top + size - 1})
-            *out++ = static_cast<float>(value);
-        }
-      });
+    const int64_t each = y.count() / x.size(0);
+    for_each_scale(x, [&](int64_t size, int64_t rows, int64_t columns) {
+      const auto start = [&](int64_t index, int64_t count, int64_t side) {
+        const auto step =
+            count > 1 ? static_cast<float>(static_cast<double>(side - size) / static_cast<double>(count - 1)) : 0;
+        return std::min(static_cast<int64_t>(step * static_cast<float>(index)), side - size);
+      };
+      for (int64_t i = 0; i < rows * columns; ++i) {
+        const int64_t left = start(i / rows, columns, x.size(3));
+        const int64_t top = start(i % rows, rows, x.size(2));
+        for (const int64_t value : {int64_t{0}, left, top, left + size - 1, top + size - 1})
+          *out++ = static_cast<float>(value);
+      }
+    });
+    for (int64_t image = 1; image < x.size(0); ++image, out += each) {
+      std::copy_n(regions.raw<float>(), each, out);
+      for (int64_t i = 0; i < each; i += y.size(1)) out[i] = static_cast<float>(image);
     }
     copy(y, regions);
   }

@@ -226,6 +226,34 @@ struct PoolBin {
   }
 };
 
+/// For the CPU, which finds the pixels of a bin once for all its channels, however many there are.
+template <class T, bool Rotated>
+struct PoolChannels : PoolBin<T, 1, 1, Rotated> {
+  template <class Team>
+  void operator()(Team team, int64_t region) const {
+    constexpr int64_t kAtOnce = 1024;
+    const int64_t x = take_digit(region, this->pooled.width), y = take_digit(region, this->pooled.height);
+    const Placed& placed = this->tables.regions[region];
+    for (int64_t first = 0; first < this->channels; first += kAtOnce) {
+      const int64_t count = std::min(kAtOnce, this->channels - first);
+      float sums[kAtOnce];
+      std::fill_n(sums, count, 0);
+      if (placed.image >= 0) {
+        const Maps<const T> map = this->levels[placed.level];
+        const auto add = [&](int64_t row, int64_t column, float weight) {
+          const T* const pixel = map.at(placed.image, first, row, column);
+          map.channel_stride == 1
+              ? team.each(count, [&](int64_t c) { sums[c] += weight * widen(pixel[c]); })
+              : team.each(count, [&](int64_t c) { sums[c] += weight * widen(pixel[c * map.channel_stride]); });
+        };
+        this->tables.template for_each_tap<Rotated>(region, y, x, map.height, map.width, add);
+      }
+      T* const out = this->pooled.at(region, first, y, x);
+      team.each(count, [&](int64_t c) { out[c] = convert<T>(sums[c]); });
+    }
+  }
+};
+
 /// Both views have their channels adjacent.
 template <bool Rotated>
 struct SpreadBin {
@@ -266,6 +294,10 @@ void use_tables(B on, const RoIAlignKernel& kernel, const Tables& tables) {
         PoolBin<T, Lanes, Parts, Rotated> body{Maps<T>(pooled), {}, tables, channels};
         for (size_t i = 0; i < std::min(kernel.levels.size(), kMostLevels); ++i)
           body.levels[i] = Maps<const T>(kernel.levels[i]);
+        if constexpr (std::is_same_v<B, Cpu> && Lanes == 1) {
+          if (channels > 2)
+            return for_each_row(on, pooled.count() / channels, 16 * channels, PoolChannels<T, Rotated>{body});
+        }
         for_each(on, pooled.count() / Lanes / Parts, body, 16 * Lanes);
       };
       if constexpr (std::is_same_v<B, Cuda> && Lanes > 1) {

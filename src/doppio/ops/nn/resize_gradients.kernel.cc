@@ -21,6 +21,10 @@ struct ReturnPixel {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t image) const {
     const int64_t column = take_digit(image, dy.width), row = take_digit(image, dy.height);
+    spread(team, image, row, column);
+  }
+  template <class Team>
+  DOPPIO_HD void spread(Team team, int64_t image, int64_t row, int64_t column) const {
     const float y = bilinear ? static_cast<float>(row) * y_scale : static_cast<float>(row) / y_scale;
     const float x = bilinear ? static_cast<float>(column) * x_scale : static_cast<float>(column) / x_scale;
     const int64_t top = std::min(convert<int64_t>(y), dx.height - 1),
@@ -38,6 +42,20 @@ struct ReturnPixel {
 
 #ifndef __CUDACC__
 
+/// For the CPU: images share no sums, so threads can take one each.
+template <bool Bilinear>
+struct ReturnImage {
+  ReturnPixel pixels;
+
+  void operator()(kernels::VectorTeam team, int64_t image) const {
+    ReturnPixel known = pixels;
+    known.bilinear = Bilinear;
+    for (int64_t row = 0; row < known.dy.height; ++row) {
+      for (int64_t column = 0; column < known.dy.width; ++column) known.spread(team, image, row, column);
+    }
+  }
+};
+
 template <bool Bilinear>
 struct ResizeGradient : Scaling {
   static constexpr auto doc = "The gradient of the operator that it is named after. A GPU adds in no fixed order.";
@@ -54,8 +72,10 @@ struct ResizeGradient : Scaling {
     const View dx = order.channels_second<View>(result);
     const std::vector<float> both = Bilinear ? corner_steps(dx, dy) : scales(given);
     ctx.fill(dx, 0);
-    each_row(ctx, dy.size(0) * dy.size(2) * dy.size(3), dy.size(1),
-             ReturnPixel{Maps<float>(dx), Maps<const float>(dy), dy.size(1), Bilinear, both[0], both[1]});
+    const ReturnPixel pixels{Maps<float>(dx), Maps<const float>(dy), dy.size(1), Bilinear, both[0], both[1]};
+    if (ctx.target().device.is_cpu() && dy.count() > 0)
+      return for_each_row(kernels::Cpu{}, dy.size(0), dy.count() / dy.size(0), ReturnImage<Bilinear>{pixels});
+    each_row(ctx, dy.size(0) * dy.size(2) * dy.size(3), dy.size(1), pixels);
   }
 };
 

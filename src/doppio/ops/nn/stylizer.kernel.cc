@@ -17,8 +17,10 @@ struct Unpack {
   int64_t pixels, period;
   DOPPIO_HD void operator()(int64_t i) const {
     const int64_t image = i / pixels / kColours, colour = i / pixels % kColours, pixel = i % pixels;
-    y[i] = static_cast<float>(x[(image * pixels + pixel) * kPacked + colour]) - means[colour] +
-           noise[(pixel * kColours + colour) % period];
+    y[i] = centred(image, colour, pixel) + noise[(pixel * kColours + colour) % period];
+  }
+  DOPPIO_HD float centred(int64_t image, int64_t colour, int64_t pixel) const {
+    return static_cast<float>(x[(image * pixels + pixel) * kPacked + colour]) - means[colour];
   }
 };
 
@@ -35,6 +37,17 @@ struct Pack {
 };
 
 #ifndef __CUDACC__
+
+/// For the CPU, which steps through the noise without dividing.
+struct UnpackPlane : Unpack {
+  void operator()(int64_t plane) const {
+    const int64_t image = plane / kColours, colour = plane % kColours, step = kColours % period;
+    for (int64_t pixel = 0, at = colour % period; pixel < pixels; ++pixel) {
+      y[plane * pixels + pixel] = centred(image, colour, pixel) + noise[at];
+      at += at + step < period ? step : step - period;
+    }
+  }
+};
 
 struct Preprocess {
   static constexpr auto doc =
@@ -66,10 +79,10 @@ struct Preprocess {
   void run(Context& ctx, const Tensor& x, const Tensor& means, const Tensor* given, Tensor& y) const {
     const Tensor noise = given != nullptr ? *given : on_device(ctx, Tensor::of(pattern()));
     require(noise.count() > 0, "the noise is empty");
-    each(ctx, y.count(),
-         Unpack{y.raw<float>(), x.raw<uint8_t>(), means.raw<float>(), noise.raw<float>(), x.size(1) * x.size(2),
-                noise.count()},
-         8);
+    const Unpack unpack{y.raw<float>(),     x.raw<uint8_t>(),      means.raw<float>(),
+                        noise.raw<float>(), x.size(1) * x.size(2), noise.count()};
+    if (ctx.target().device.is_gpu() || y.count() == 0) return each(ctx, y.count(), unpack, 8);
+    for_each(kernels::Cpu{}, y.count() / unpack.pixels, UnpackPlane{unpack}, unpack.pixels);
   }
 };
 

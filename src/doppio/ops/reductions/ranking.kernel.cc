@@ -227,6 +227,19 @@ struct TopK {
   static void gradient(Gradient& g) { g.emit_gradient({g.dy(0), g.y(1), g.x(0)}, {g.dx(0)}); }
 };
 
+/// For the CPU: one thread takes a whole matrix, so it shares no sum and need not divide.
+struct ReturnMatrix : ReturnSlope {
+  void operator()(int64_t outer) const {
+    std::fill_n(dx + outer * n * inner, n * inner, 0);
+    for (int64_t i = outer * k * inner; i < (outer + 1) * k * inner;) {
+      for (int64_t column = 0; column < inner; ++column, ++i) {
+        if (indices[i] != -1 && fault->check_index(indices[i], n))
+          dx[(outer * n + indices[i]) * inner + column] += dy[i];
+      }
+    }
+  }
+};
+
 struct TopKGradient {
   static constexpr auto doc = kGradientDoc;
   int64_t axis = -1;
@@ -241,10 +254,13 @@ struct TopKGradient {
     return type_of(x);
   }
   void run(Context& ctx, const Tensor& dy, const Tensor& indices, Tensor& dx) const {
+    const Dims shape = around_axis(dx, dx.axis(axis));
+    const ReturnSlope slopes{dx.raw<float>(), dy.raw<float>(), indices.raw<int64_t>(), shape[1], dy.size(axis),
+                             shape[2],        ctx.fault()};
+    if (ctx.target().device.is_cpu() && dx.count() > 0)
+      return for_each(kernels::Cpu{}, shape[0], ReturnMatrix{slopes}, shape[1] * shape[2]);
     ctx.fill(dx, 0);
-    each_row(ctx, dy.count(), 1,
-             ReturnSlope{dx.raw<float>(), dy.raw<float>(), indices.raw<int64_t>(), dx.size(axis), dy.size(axis),
-                         around_axis(dx, dx.axis(axis))[2], ctx.fault()});
+    each_row(ctx, dy.count(), 1, slopes);
   }
 };
 

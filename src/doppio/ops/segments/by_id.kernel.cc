@@ -54,7 +54,11 @@ struct SpreadItem {
   Fault* fault;
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t item) const {
-    const int64_t id = ids[item], row = rows.of(item);
+    spread(team, item, ids[item]);
+  }
+  template <class Team>
+  DOPPIO_HD void spread(Team team, int64_t item, int64_t id) const {
+    const int64_t row = rows.of(item);
     if (!fault->check_index(id, segments) || (rows.count >= 0 && !fault->check_index(row, rows.count))) return;
     const T factor = share.of(item, id);
     const T* const slope = dy + id * width;
@@ -174,6 +178,17 @@ struct ByAnyIds : SegmentReduction {
   void gradient(Gradient& g) const { emit_gradient(g); }
 };
 
+/// For the CPU, which walks through checked lengths and needs no list of ids.
+template <class T>
+struct SpreadSegment {
+  SpreadItem<T> items;
+  const int64_t* starts;
+
+  void operator()(kernels::VectorTeam team, int64_t id) const {
+    for (int64_t item = starts[id]; item < starts[id + 1]; ++item) items.spread(team, item, id);
+  }
+};
+
 /// What follows the segments among a gradient's inputs.
 enum class Then : uint8_t { Nothing, Items, Data, DataAndIndices };
 
@@ -209,33 +224,35 @@ struct SegmentGradient {
     const Tensor* const data = then >= Then::Data ? rest[2] : nullptr;
     const bool by_lengths = cut == Cut::Lengths;
     require(!by_lengths || dy.size(0) == segments.count(), "dY must have a row for each length");
-    const View ids =
-        by_lengths
-            ? ids_of(ctx, segments_of(ctx, segments,
-                                      then == Then::Nothing ? std::nullopt : std::optional(rest.back()->size(0))))
-            : View(segments);
+    const Segments runs =
+        by_lengths ? segments_of(ctx, segments, knows_items() ? std::optional(rest.back()->size(0)) : std::nullopt)
+                   : Segments{{}, segments.count()};
+    const bool walks = by_lengths && ctx.target().device.is_cpu();
+    const View ids = by_lengths && !walks ? ids_of(ctx, runs) : View(segments);
     const bool mean = reducer == Reducer::Mean;
     const IndexList counts(mean && !by_lengths ? count_ids(ctx, ids, dy.size(0)) : View(segments));
     if (first != nullptr)
-      require_shape(*first, reducer == Reducer::Max ? dy.shape() : Dims{ids.count()}, "the first input");
+      require_shape(*first, reducer == Reducer::Max ? dy.shape() : Dims{runs.items}, "the first input");
     if (data != nullptr) require_shape(*data, dy.shape().with(0, data->size(0)), "the data");
-    if (then == Then::DataAndIndices) require_shape(*rest[3], ids.shape(), "the indices");
-    if (!knows_items()) dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, ids.count())});
+    if (then == Then::DataAndIndices) require_shape(*rest[3], {runs.items}, "the indices");
+    if (!knows_items()) dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, runs.items)});
     const Rows rows{IndexList(*rest.back()), then == Then::DataAndIndices, data != nullptr ? data->size(0) : -1};
     const int64_t width = as_rows(dy).size(1);
     dispatch(Reals{}, dy.dtype(), [&]<class T>() {
-      each_row(ctx, ids.count(), width,
-               SpreadItem<T>{dx.raw<T>(),
-                             data_or_null<T>(dweights),
-                             dy.raw<T>(),
-                             data_or_null<T>(data),
-                             reducer == Reducer::Max ? first->raw<T>() : nullptr,
-                             IndexList(ids),
-                             rows,
-                             {reducer == Reducer::WeightedSum ? first->raw<T>() : nullptr, counts, mean},
-                             dy.size(0),
-                             width,
-                             ctx.fault()});
+      const SpreadItem<T> items{dx.raw<T>(),
+                                data_or_null<T>(dweights),
+                                dy.raw<T>(),
+                                data_or_null<T>(data),
+                                reducer == Reducer::Max ? first->raw<T>() : nullptr,
+                                IndexList(ids),
+                                rows,
+                                {reducer == Reducer::WeightedSum ? first->raw<T>() : nullptr, counts, mean},
+                                dy.size(0),
+                                width,
+                                ctx.fault()};
+      if (!walks || runs.items == 0) return each_row(ctx, runs.items, width, items);
+      ctx.fault()->raise();
+      for_each_row(kernels::Cpu{}, dy.size(0), dx.count() / dy.size(0), SpreadSegment<T>{items, runs.offsets().starts});
     });
   }
 };

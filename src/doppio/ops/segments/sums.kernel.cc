@@ -45,10 +45,15 @@ struct ReduceSegment {
   /// A CPU would wait for each row in turn. A bad index does no harm here.
   DOPPIO_HD void prefetch([[maybe_unused]] const Table& table, [[maybe_unused]] int64_t item) const {
 #ifndef __CUDACC__
-    constexpr int64_t kAhead = 12, kLine = 64 / sizeof(T);
+    constexpr int64_t kAhead = 16, kLine = 64 / sizeof(T), kStaysCached = (1 << 18) / sizeof(T);
+    if (table.rows * pitch <= kStaysCached) return;
     const T* const row =
         table.data + kernels::wrapping(table.indices[std::min(item + kAhead, table.items - 1)]) * pitch;
-    for (int64_t j = 0; j < std::min(pitch, 8 * kLine); j += kLine) __builtin_prefetch(row + j);
+    // A row that is not aligned reaches into one more line.
+    for (int64_t j = 0, last = std::min(pitch, 8 * kLine) - 1; j < last + kLine; j += kLine) {
+      __builtin_prefetch(row + std::min(j, last));
+      asm volatile("");  // or g++ deletes the loop, as having no effect
+    }
 #endif
   }
 
@@ -99,21 +104,30 @@ struct ReduceSegment {
 #ifndef __CUDACC__
     // Segments are short, so totals that went through memory would cost as much as the rows.
     const auto fold_in_registers = [&]<int kBlock>() {
-      for (; done + kBlock <= width; done += kBlock) {
+      for (; length > 0 && done + kBlock <= width; done += kBlock) {
         Value totals[kBlock];
-        for (Value& total : totals) total = start;
-        for (int64_t k = 0; k < length; ++k) {
+        const auto first = row(0);
+#pragma omp simd
+        for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(start, first(j));
+        for (int64_t k = 1; k < length; ++k) {
           const auto term = row(k);
-#pragma GCC unroll 64
+#pragma omp simd
           for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(totals[j], term(j));
         }
-#pragma GCC unroll 64
+#pragma omp simd
         for (int j = 0; j < kBlock; ++j) out[done + j] = totals[j] * share;
       }
     };
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, uint8_t>) {
+      fold_in_registers.template operator()<128>();
       fold_in_registers.template operator()<64>();
+      fold_in_registers.template operator()<32>();
       fold_in_registers.template operator()<16>();
+      if (done > 0 && done < width) {
+        done = width - 16;  // the last block overlaps the one before
+        fold_in_registers.template operator()<16>();
+      }
+      if (done == width) return;
     }
 #endif
     team.fold(length, width - done, start, Total{}, row,

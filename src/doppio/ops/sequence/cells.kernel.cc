@@ -23,19 +23,20 @@ struct Cell {
 };
 
 struct Lstm : Cell {
-  static constexpr int kGates = 4, kStates = 2;
+  static constexpr int kGates = 4, kFirstGate = 0, kStates = 2;
   static constexpr auto doc =
       "One step of an LSTM, whose gates are input, forget, output and candidate. A sequence that has ended keeps its "
       "states.";
 
   DOPPIO_HD void operator()(int64_t i) const {
     const bool backward = dgates != nullptr;
-    if (ended(i)) {
-      new_hidden[i] = passed((backward ? dhidden : hidden)[i]);
-      new_memory[i] = passed((backward ? dmemory : memory)[i]);
-      return;
-    }
-    const int64_t at = gate(i, kGates, 0);
+    ended(i) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
+  }
+  DOPPIO_HD void keep(int64_t i, bool backward) const {
+    new_hidden[i] = passed((backward ? dhidden : hidden)[i]);
+    new_memory[i] = passed((backward ? dmemory : memory)[i]);
+  }
+  DOPPIO_HD void advance(int64_t i, int64_t at, bool backward) const {
     const float input = kernels::sigmoid(gates[at]), forget = kernels::sigmoid(gates[at + width] + forget_bias);
     const float output = kernels::sigmoid(gates[at + 2 * width]), candidate = kernels::tanh(gates[at + 3 * width]);
     const float kept = forget * memory[i] + input * candidate, shown = kernels::tanh(kept);
@@ -51,15 +52,17 @@ struct Lstm : Cell {
 };
 
 struct Gru : Cell {
-  static constexpr int kGates = 3, kStates = 1;
+  static constexpr int kGates = 3, kFirstGate = 1, kStates = 1;
   static constexpr auto doc =
       "One step of a GRU, whose gates are reset, which was already applied, update and candidate. A sequence that has "
       "ended keeps its state.";
 
   DOPPIO_HD void operator()(int64_t i) const {
     const bool backward = dgates != nullptr;
-    if (ended(i)) return void(new_hidden[i] = passed((backward ? dhidden : hidden)[i]));
-    const int64_t at = gate(i, kGates, 1);
+    ended(i) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
+  }
+  DOPPIO_HD void keep(int64_t i, bool backward) const { new_hidden[i] = passed((backward ? dhidden : hidden)[i]); }
+  DOPPIO_HD void advance(int64_t i, int64_t at, bool backward) const {
     const float update = kernels::sigmoid(gates[at]), candidate = kernels::tanh(gates[at + width]);
     new_hidden[i] = backward ? dhidden[i] * update : hidden[i] * update + candidate * (1 - update);
     if (!backward) return;
@@ -69,6 +72,18 @@ struct Gru : Cell {
 };
 
 #ifndef __CUDACC__
+
+/// With the branches outside the loop, the CPU can vectorise it.
+template <class Kind, bool Backward>
+struct WholeRow {
+  Kind cell;
+
+  void operator()(kernels::VectorTeam team, int64_t row) const {
+    const int64_t first = row * cell.width, gates = cell.gate(first, Kind::kGates, Kind::kFirstGate);
+    cell.ended(first) ? team.each(cell.width, [&](int64_t j) { cell.keep(first + j, Backward); })
+                      : team.each(cell.width, [&](int64_t j) { cell.advance(first + j, gates + j, Backward); });
+  }
+};
 
 template <class Kind, bool IsGradient>
 struct Unit {
@@ -126,7 +141,9 @@ struct Unit {
                     in[in.size() - kStates]->template raw<float>(),
                     in.back()->raw<float>()};
     if (IsGradient) ctx.fill(out.back(), 0);
-    each(ctx, in[0]->count(), Kind{cell}, 32);
+    const int64_t count = in[0]->count();
+    if (ctx.target().device.is_gpu() || count == 0) return each(ctx, count, Kind{cell}, 32);
+    for_each_row(kernels::Cpu{}, count / cell.width, 8 * cell.width, WholeRow<Kind, IsGradient>{{cell}});
   }
   static void gradient(Gradient& g)
     requires(!IsGradient)

@@ -1,0 +1,80 @@
+"""Rows that are narrower and wider than a vector, or than a block of a kernel's registers, with a remainder."""
+
+import numpy as np
+import pytest
+
+import detection_references
+import doppio as dp
+from detection_examples import near_the_map, turned
+from layer_examples import LENGTHS_AND_STEP, gru, lstm
+from segment_examples import quantize, restored
+from support import assert_close, assert_same, floats
+
+every_width = pytest.mark.parametrize("width", [1, 2, 15, 16, 33, 100, 243])
+
+
+@every_width
+@pytest.mark.parametrize("quantized", [False, True])
+def test_lookups_in_a_table_that_is_fetched_ahead(width, quantized, device):
+    table = floats(300_000 // width, width + quantized)
+    table = quantize(table) if quantized else table
+    lengths = np.int32([0, 1, 40, 0, 3])
+    indices, weights = np.arange(44) * 1009 % len(table), floats(44)
+    terms = (restored(table) if quantized else table)[indices] * weights[:, None]
+    operator = dp.ops.SparseLengthsWeightedSumFused8BitRowwise if quantized else dp.ops.SparseLengthsWeightedSum
+    sums = operator(table, weights, indices, lengths, device=device)
+    assert_close(sums.numpy(), [rows.sum(0) for rows in np.split(terms, lengths.cumsum()[:-1])])
+
+
+@every_width
+def test_extremes_and_their_places(width, device):
+    rows = np.float32(np.eye(width))
+    for x in (rows, np.where(rows, np.nan, rows), np.maximum(rows, rows[::-1])):
+        assert_same(dp.ops.ReduceMax(x, axes=[1], keepdims=0, device=device).numpy(), x.max(1))
+        assert_same(dp.ops.ArgMax(x, keepdims=0, device=device).numpy(), x.argmax(1))
+
+
+@every_width
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_offsets(width, dtype, device):
+    lengths = np.arange(width, dtype=dtype) % 7
+    assert dp.ops.LengthsToOffsets(lengths, device=device).tolist() == (lengths.cumsum() - lengths).tolist()
+
+
+@every_width
+@pytest.mark.parametrize(
+    ("name", "reference", "gates", "attributes"),
+    [("LSTMUnit", lstm, 4, {"forget_bias": 1.0}), ("GRUUnit", gru, 3, {"drop_states": 1})],
+)
+def test_cells_and_their_gradients(width, name, reference, gates, attributes, device):
+    count = gates - 2
+    states, summed, slopes = floats(count, 1, 3, width), floats(1, 3, gates * width), floats(count, 1, 3, width)
+    inputs = [*states, summed, *LENGTHS_AND_STEP]
+    results = getattr(dp.ops, name)(*inputs, device=device, **attributes)
+    results = [result.numpy() for result in (results if count > 1 else [results])]
+    assert_close(results, np.reshape(reference(*inputs), slopes.shape))
+
+    gradients = getattr(dp.ops, f"{name}Gradient")(*inputs, *results, *slopes, device=device, **attributes)
+    for i, gradient in enumerate(gradients):
+        step = floats(*inputs[i].shape, dtype=np.float64) * 1e-6
+        wide = [np.float64(array) for array in inputs]
+        up, down = (np.array(reference(*wide[:i], wide[i] + by, *wide[i + 1 :])) for by in (step, -step))
+        assert_close(np.sum(gradient.numpy() * step) * 1e6, np.sum(slopes * (up - down)) * 5e5, 1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 33, 1030])
+@pytest.mark.parametrize("side", [12, 40], ids=["transposed first", "read from its planes"])
+@pytest.mark.parametrize("name", ["RoIAlign", "RoIAlignRotated"])
+def test_aligned_regions(name, channels, side, device):
+    maps, regions = floats(2, channels, side, side), near_the_map(4)
+    regions = turned(regions) if name == "RoIAlignRotated" else regions
+    attributes = {"pooled_h": 3, "pooled_w": 2, "spatial_scale": 0.25}
+    pooled = getattr(dp.ops, name)(maps, regions, device=device, **attributes)
+    assert_close(pooled.numpy(), detection_references.roi_align(maps, regions, **attributes))
+
+
+@pytest.mark.parametrize("period", [1, 2, 3, 7])
+def test_noise_repeats_with_any_period(period, device):
+    noise, black = floats(period), np.zeros((2, 3, 5, 4), np.uint8)
+    image = dp.ops.PackedInt8BGRANHWCToNCHWCStylizerPreprocess(black, np.zeros(3, np.float32), noise, device=device)
+    assert_same(image.numpy(), np.stack([np.moveaxis(np.resize(noise, (3, 5, 3)), 2, 0)] * 2))
