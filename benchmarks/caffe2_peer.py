@@ -60,6 +60,9 @@ class Caffe2:
         self.net(init, net, blobs)
         return cast(float, self._ask("time", seconds))
 
+    def sizes(self, names: list[str]) -> list[int]:
+        return cast(list[int], self._ask("sizes", names))
+
     def serialize(self, operators: list[tuple[str, list[str], list[str], dict[str, Any]]]) -> bytes:
         return cast(bytes, self._ask("serialize", operators))
 
@@ -94,6 +97,7 @@ def serve() -> None:
     actions: dict[str, Callable[..., object]] = {
         "load": load,
         "serialize": serialize,
+        "sizes": lambda names: [np.size(workspace.FetchBlob(name)) for name in names],
         "run": lambda count: workspace.RunNet("peer", count),
         "time": lambda seconds: median_time(lambda: workspace.RunNet("peer"), seconds),
     }

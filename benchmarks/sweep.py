@@ -80,7 +80,7 @@ def operators_of(name: str, example: Any, size: int) -> Iterator[Any]:
 
 
 def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, float | None]:
-    """doppio's time, the bytes read and written, and Caffe2's time."""
+    """doppio's time, the bytes read and written, and Caffe2's time if its first result is as large."""
     runs = 10 if on_gpu else 1
     given = {name: workspace.FetchBlob(name) for name in op.input}
     net = caffe2_pb2.NetDef(name="one", op=[op])
@@ -93,9 +93,12 @@ def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, f
 
     time.sleep(0.25 if caffe2 else 0)  # until the threads that Caffe2 left spinning are asleep
     ours = median_time(work) / runs
-    moved = sum(array.nbytes for array in (*given.values(), *workspace.FetchBlobs(op.output)))
+    results = workspace.FetchBlobs(op.output)
+    moved = sum(array.nbytes for array in (*given.values(), *results))
     with suppress(Refused):
-        return ours, moved, caffe2.median_time(net.SerializeToString(), given) if caffe2 else None
+        theirs = caffe2.median_time(net.SerializeToString(), given) if caffe2 else None
+        if caffe2 and caffe2.sizes(op.output[:1]) == [array.size for array in results[:1]]:
+            return ours, moved, theirs
     return ours, moved, None
 
 

@@ -78,3 +78,23 @@ def test_noise_repeats_with_any_period(period, device):
     noise, black = floats(period), np.zeros((2, 3, 5, 4), np.uint8)
     image = dp.ops.PackedInt8BGRANHWCToNCHWCStylizerPreprocess(black, np.zeros(3, np.float32), noise, device=device)
     assert_same(image.numpy(), np.stack([np.moveaxis(np.resize(noise, (3, 5, 3)), 2, 0)] * 2))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 10, 24, 64])
+@pytest.mark.parametrize("layout", [(0, 1, 2, 3), (0, 2, 3, 1), (0, 3, 2, 1)])
+def test_maps_of_any_depth(channels, layout, device):
+    maps = floats(2, channels, 13, 12)
+    x = dp.asarray(maps.transpose(layout).copy(), device=device).permute(np.argsort(layout))
+    for down, across in (2.0, 2.0), (2.5, 2.0), (3.0, 0.75):
+        rows, columns = (np.int64(np.arange(int(n * by)) / by) for n, by in ((13, down), (12, across)))
+        scales = {"height_scale": down, "width_scale": across}
+        assert_same(dp.ops.ResizeNearest(x, **scales).numpy(), maps[:, :, rows][..., columns])
+        smooth = detection_references.upsample_bilinear(maps, len(rows), len(columns))
+        assert_close(dp.ops.UpsampleBilinear(x, **scales).numpy(), smooth)
+
+    regions, attributes = near_the_map(4), {"pooled_h": 3, "pooled_w": 2, "spatial_scale": 0.25}
+    pooled = dp.ops.RoIPool(x, regions, is_test=1, **attributes)
+    assert_close(pooled.numpy(), detection_references.roi_pool(maps, regions, **attributes))
+    filters = floats(channels, channels, 3, 3)
+    spread = dp.ops.ConvTranspose(x, filters, kernel=3, stride=2)
+    assert_close(spread.numpy(), detection_references.conv_transpose(maps, filters, stride=2), 1e-4)

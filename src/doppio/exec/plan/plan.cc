@@ -37,14 +37,6 @@ Plan::Plan(Schedule schedule, const NetDef& net) : schedule_(std::move(schedule)
   std::ranges::stable_partition(edges_, [&](size_t i) { return schedule_.slots[i].root == i; });
 }
 
-// A replay does not tell the constants that it reads them, so they must outlive it.
-Plan::~Plan() {
-  try {
-    last_run_.wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a broken device fails the next call on it
-  }
-}
-
 bool Plan::suits(std::span<const Tensor> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].same_type_as(schedule_.slots[i].layout)) return false;
@@ -197,7 +189,7 @@ void Plan::run(Arena& arena, std::span<const Tensor> inputs, std::span<Blob* con
     }
     run_tasks(stream, profile);
   }
-  last_run_ = access.finish();
+  last_run_.end = access.finish();
   has_run_ = true;
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i]->set(schedule_.slots[schedule_.outputs[i]].tensor);
 }

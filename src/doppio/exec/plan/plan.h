@@ -1,6 +1,7 @@
 #pragma once
 
 #include "doppio/device/recording.h"
+#include "doppio/exec/last_run.h"
 #include "doppio/exec/plan/schedule.h"
 #include "doppio/exec/profile.h"
 
@@ -24,7 +25,6 @@ class Arena {
 class Plan {
  public:
   Plan(Schedule schedule, const NetDef& net);
-  ~Plan();
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -68,7 +68,7 @@ class Plan {
   std::optional<Recording> recording_;
   /// Those in the recording that may report bad data.
   std::vector<Step*> checking_;
-  Event last_run_;
+  LastRun last_run_;
 };
 
 }  // namespace doppio::plan

@@ -56,14 +56,6 @@ Tape::Tape(Trace trace, std::vector<const Blob*> overwritten, const NetDef& net)
   }
 }
 
-// The graph's kernels must outlive its last run.
-Tape::~Tape() {
-  try {
-    last_run_.wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a broken device fails the next call on it
-  }
-}
-
 Tensor Tape::tensor_of(const Operand& operand, const std::shared_ptr<Storage>& storage) const {
   if (!operand.buffer) return operand.constant;
   const View& layout = operand.layout;
@@ -153,7 +145,7 @@ void Tape::stage_inputs() const {
 }
 
 void Tape::bind_tasks() {
-  last_run_.wait();
+  last_run_.end.wait();
   recording_.reset();
   std::vector<graph::Lifetime*> needs;
   needs.reserve(scratch_needs_.size());
@@ -224,7 +216,7 @@ bool Tape::try_running() {
     has_run_ = true;
     bound_.clear();
   }
-  last_run_ = access.finish();
+  last_run_.end = access.finish();
   for (const auto& [blob, operand] : trace_.outputs) blob->set(tensor_of(operand));
   return true;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "doppio/device/recording.h"
+#include "doppio/exec/last_run.h"
 #include "doppio/exec/replay/trace.h"
 #include "doppio/graph/memory_plan.h"
 
@@ -14,7 +15,6 @@ class Tape {
  public:
   /// `overwritten` has blobs that the net, from the first of the steps on, writes before it reads them.
   Tape(Trace trace, std::vector<const Blob*> overwritten, const NetDef& net);
-  ~Tape();
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
@@ -61,7 +61,7 @@ class Tape {
   std::vector<Step*> checking_;
   const Step* unrecordable_ = nullptr;
   std::string why_unrecordable_;
-  Event last_run_;
+  LastRun last_run_;
 };
 
 }  // namespace doppio::replay

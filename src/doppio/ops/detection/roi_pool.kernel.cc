@@ -146,7 +146,7 @@ int64_t bins_of(const View& pooled) { return pooled.size(0) * pooled.size(2) * p
 
 template <class B>
 void RoIPoolKernel::operator()(B on) const {
-  dispatch_lanes<B, float>(std::array{y, x}, [&]<int Lanes>() {
+  dispatch_lanes<B, float, 32, 8, 2>(std::array{y, x}, [&]<int Lanes>() {
     for_each(on, y.count() / Lanes,
              LargestOfBin<Lanes>{*this, Maps<float>(y), argmax ? argmax->raw<int32_t>() : nullptr, Maps<const float>(x),
                                  y.size(1)},

@@ -36,7 +36,8 @@ struct Resize : Scaling {
     const View y = order.channels_second<View>(output);
     std::vector<float> both = scales(given);
     const bool whole = std::ranges::all_of(both, [](float scale) { return scale == std::floor(scale); });
-    if (Way == Method::Nearest && whole && y.strides()[3] == 1)
+    const bool kernel_doubles = ctx.target().device.is_cpu() && both == std::vector{2.0F, 2.0F};
+    if (Way == Method::Nearest && whole && y.strides()[3] == 1 && !kernel_doubles)
       return repeat_pixels(ctx, y, x, convert<int64_t>(both[0]), convert<int64_t>(both[1]));
     if (Way == Method::Bilinear) both = corner_steps(x, y);
     ctx.launch(ResizeKernel{Way, y, x, both[0], both[1]});

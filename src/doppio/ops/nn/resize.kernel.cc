@@ -18,11 +18,12 @@ struct Resize {
   ResizeKernel::Method method;
   float y_scale, x_scale;
 
+  DOPPIO_HD static int32_t source(int64_t at, float scale, int64_t size) {
+    return std::min(static_cast<int32_t>(static_cast<float>(static_cast<int32_t>(at)) / scale),
+                    static_cast<int32_t>(size - 1));
+  }
+
   DOPPIO_HD Pixel nearest(const MapItem& item) const {
-    const auto source = [](int64_t at, float scale, int64_t size) {
-      return std::min(static_cast<int32_t>(static_cast<float>(static_cast<int32_t>(at)) / scale),
-                      static_cast<int32_t>(size - 1));
-    };
     return *reinterpret_cast<const Pixel*>(
         in.at(item.image, item.channel, source(item.y, y_scale, in.height), source(item.x, x_scale, in.width)));
   }
@@ -72,6 +73,56 @@ struct Resize {
   }
 };
 
+[[maybe_unused]] constexpr int64_t kBand = 16;
+
+/// The CPU takes a band of rows, of one plane or with all their channels, and copies a row that repeats.
+template <class T>
+struct ResizeBand : Resize<T, 1> {
+  template <class Team>
+  void operator()(Team team, int64_t band) const {
+    const Maps<T> out = this->out;
+    const Maps<const T> in = this->in;
+    const bool planar = out.channel_stride != 1, nearest = this->method == ResizeKernel::Method::Nearest;
+    const int64_t top = take_digit(band, ceil_div(out.height, kBand)) * kBand;
+    const int64_t depth = planar ? 1 : this->channels, row_size = out.width * depth;
+    const auto source_of = [&](int64_t y) { return this->source(y, this->y_scale, in.height); };
+    MapItem item((band * out.height + top) * row_size, out, this->channels, 1);
+    for (; item.y < std::min(top + kBand, out.height); ++item.y) {
+      T* const row = out.at(item.image, item.channel, item.y, 0);
+      if (nearest && item.y > top && out.x_stride == depth && source_of(item.y) == source_of(item.y - 1)) {
+        team.copy(row, row - out.y_stride, row_size);
+      } else if (!planar && in.channel_stride == 1) {
+        fill_pixels(team, item);
+      } else if (!planar) {
+        team.each(row_size, [&](int64_t i) { Resize<T, 1>::operator()((band * out.height + item.y) * row_size + i); });
+      } else if (nearest && this->x_scale == 2 && in.x_stride == 1 && out.x_stride == 1) {
+        const T* const from = in.at(item.image, item.channel, source_of(item.y), 0);
+        team.each(in.width, [&](int64_t x) { row[2 * x] = row[2 * x + 1] = from[x]; });
+      } else {
+        Resize<T, 1>::operator()(team, band * out.height + item.y);
+      }
+    }
+  }
+
+  template <class Team>
+  void fill_pixels(Team team, MapItem item) const {
+    Resize<T, 1> known = *this;
+    const auto fill = [&](const auto& pixel_of) {
+      for (item.x = 0; item.x < known.out.width; ++item.x) {
+        T* const pixel = known.out.at(item.image, 0, item.y, item.x);
+        team.each(known.channels, [&](int64_t channel) {
+          MapItem own = item;
+          own.channel = channel;
+          pixel[channel] = pixel_of(own).lanes[0];
+        });
+      }
+    };
+    known.in.channel_stride = 1;  // so that the compiler knows it
+    known.method == ResizeKernel::Method::Nearest ? fill([&](const MapItem& at) { return known.nearest(at); })
+                                                  : fill([&](const MapItem& at) { return known.bilinear(at); });
+  }
+};
+
 template <class T, int Lanes>
 struct AddPatches {
   using Pixel = Channels<T, Lanes>;
@@ -115,12 +166,18 @@ template <class B>
 void ResizeKernel::operator()(B on) const {
   if (y.count() == 0) return;
   dispatch(Stored{}, y.dtype(), [&]<class T>() {
-    dispatch_lanes<B, T>(std::array{y, x}, [&]<int Lanes>() {
+    dispatch_lanes<B, T, 1>(std::array{y, x}, [&]<int Lanes>() {
       const Resize<T, Lanes> body{Maps<T>(y), Maps<const T>(x), y.size(1), method, y_scale, x_scale};
-      if constexpr (Lanes == 1) {
-        if (y.strides()[1] != 1) return for_each_row(on, y.count() / y.size(3), y.size(3), body);
+      if constexpr (std::is_same_v<B, Cpu>) {
+        const int64_t planes = y.size(0) * (y.strides()[1] == 1 ? 1 : y.size(1));
+        const int64_t bands = planes * ceil_div(y.size(2), kBand);
+        for_each_row(on, bands, y.count() / bands, ResizeBand<T>{body});
+      } else {
+        if constexpr (Lanes == 1) {
+          if (y.strides()[1] != 1) return for_each_row(on, y.count() / y.size(3), y.size(3), body);
+        }
+        for_each(on, y.count() / Lanes, body, Lanes);
       }
-      for_each(on, y.count() / Lanes, body, Lanes);
     });
   });
 }
@@ -134,7 +191,7 @@ void OverlapKernel::operator()(B on) const {
   };
   const View one_group = y.slice(1, 0, patches.size(6));
   dispatch(Stored{}, y.dtype(), [&]<class T>() {
-    dispatch_lanes<B, T>(std::array{y, one_group}, [&]<int Lanes>() {
+    dispatch_lanes<B, T, 32, 8>(std::array{y, one_group}, [&]<int Lanes>() {
       const auto down = axis(0);
       const auto across = axis(1);
       for_each(
