@@ -98,3 +98,11 @@ def test_maps_of_any_depth(channels, layout, device):
     filters = floats(channels, channels, 3, 3)
     spread = dp.ops.ConvTranspose(x, filters, kernel=3, stride=2)
     assert_close(spread.numpy(), detection_references.conv_transpose(maps, filters, stride=2), 1e-4)
+    for mode in "constant", "reflect", "edge":
+        padded = dp.ops.PadImage(x, pads=[2, 1, 0, 3], mode=mode)
+        assert_same(padded.numpy(), np.pad(maps, [(0, 0), (0, 0), (2, 0), (1, 3)], mode))
+    cropped = dp.ops.PadImage(x, pads=[-2, -1, 1, -3])
+    assert_same(cropped.numpy(), np.pad(maps[..., 2:, 1:-3], [(0, 0), (0, 0), (0, 1), (0, 0)]))
+    means = floats(2, channels, 1, 1)
+    returned = dp.ops.AveragePoolGradient(x, means, means, global_pooling=1)
+    assert_close(returned.numpy(), np.broadcast_to(means / maps[0, 0].size, maps.shape))

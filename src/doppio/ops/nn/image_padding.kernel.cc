@@ -84,6 +84,20 @@ struct ReturnPadding {
 
 #ifndef __CUDACC__
 
+/// For the CPU, and images whose rows are dense runs of pixels: it copies the middle of a row as one.
+struct PadPixels : PadRow {
+  void operator()(kernels::VectorTeam team, int64_t row) const {
+    const int64_t image = row / out.height, y = row % out.height, source = border.source(y - border.top, in.height);
+    const int64_t begin = std::clamp<int64_t>(border.left, 0, out.width);
+    const int64_t end =
+        source < 0 || source >= in.height ? begin : std::clamp(border.left + in.width, begin, out.width);
+    if (end > begin)
+      team.copy(out.at(image, 0, y, begin), in.at(image, 0, source, begin - border.left), (end - begin) * channels);
+    for (int64_t x = 0; x < begin; ++x) PadRow::operator()(team, row * out.width + x);
+    for (int64_t x = end; x < out.width; ++x) PadRow::operator()(team, row * out.width + x);
+  }
+};
+
 template <bool IsGradient>
 struct PadImage {
   static constexpr auto doc = IsGradient ? kGradientDoc : "Pads the height and the width. Negative padding crops.";
@@ -118,6 +132,11 @@ struct PadImage {
     if (width == 0) return;
     const Maps<float> to(out);
     const Maps<const float> from(in);
+    const auto by_pixel = [](const View& maps) { return maps.strides()[1] == 1 && maps.strides()[3] == maps.size(1); };
+    if (!IsGradient && ctx.target().device.is_cpu() && by_pixel(in) && by_pixel(out) && out.count() > 0) {
+      return for_each_row(kernels::Cpu{}, out.size(0) * out.size(2), out.size(3) * width,
+                          PadPixels{{to, from, width, border, value}});
+    }
     IsGradient ? each_row(ctx, padded.count() / width, width, ReturnPadding{to, from, in.size(1), border})
                : each_row(ctx, padded.count() / width, width, PadRow{to, from, in.size(1), border, value});
   }

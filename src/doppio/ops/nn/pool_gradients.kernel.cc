@@ -151,6 +151,8 @@ struct PoolGradient {
   void run(Context& ctx, const Tensor& x, const Tensor& y, const Tensor& dy, Tensor& dx) const {
     const View image = pool.order.channels_second<View>(x);
     const auto [window, output] = pool.placed(x);
+    if (K == Kind::Average && pool.global && ctx.target().device.is_cpu() && dx.count() > 0)
+      return scale(ctx, dx, dy, 1 / static_cast<double>(window.kernel.product()));
     const Layout laid_out = layout(ctx.target(), x);
     const int64_t inner = laid_out.inner;
     const Covering covering(image, output, window);

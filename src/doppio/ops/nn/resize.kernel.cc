@@ -134,29 +134,58 @@ struct AddPatches {
   } axes[2];
   int64_t group_stride;
 
+  /// Calls `visit` with the item's first channel in each patch that reaches its pixel.
+  template <class Visit>
+  DOPPIO_HD void for_each_part(const MapItem& item, const T* first, const Visit& visit) const {
+    const auto for_each_source = [](const auto& axis, int64_t position, const auto& take) {
+      const auto reached = static_cast<int32_t>(position) + axis.pad;
+      int32_t source = std::min(reached / axis.stride, axis.size - 1);
+      for (; source >= 0 && reached - source * axis.stride < axis.taps; --source)
+        take(source, reached - source * axis.stride);
+    };
+    for_each_source(axes[0], item.y, [&](int64_t y, int64_t tap_y) {
+      for_each_source(axes[1], item.x, [&](int64_t x, int64_t tap_x) {
+        const int64_t pixel = (item.image * axes[0].size + y) * axes[1].size + x;
+        visit(first + ((pixel * axes[0].taps + tap_y) * axes[1].taps + tap_x) * group_size);
+      });
+    });
+  }
+
   DOPPIO_HD void operator()(int64_t index) const {
     const MapItem item(index, out, channels, Lanes);
     const int64_t group = channels == group_size ? 0 : item.channel / group_size;
     const T* const first = patches + group * group_stride + (item.channel - group * group_size);
     float sums[Lanes] = {};
     for (int lane = 0; lane < Lanes && bias != nullptr; ++lane) sums[lane] = widen(bias[item.channel + lane]);
-    const auto for_each_source = [](const auto& axis, int64_t position, const auto& visit) {
-      const auto reached = static_cast<int32_t>(position) + axis.pad;
-      int32_t source = std::min(reached / axis.stride, axis.size - 1);
-      for (; source >= 0 && reached - source * axis.stride < axis.taps; --source)
-        visit(source, reached - source * axis.stride);
-    };
-    for_each_source(axes[0], item.y, [&](int64_t y, int64_t tap_y) {
-      for_each_source(axes[1], item.x, [&](int64_t x, int64_t tap_x) {
-        const int64_t pixel = (item.image * axes[0].size + y) * axes[1].size + x;
-        const auto part = *reinterpret_cast<const Pixel*>(
-            first + ((pixel * axes[0].taps + tap_y) * axes[1].taps + tap_x) * group_size);
-        for (int lane = 0; lane < Lanes; ++lane) sums[lane] += widen(part.lanes[lane]);
-      });
+    for_each_part(item, first, [&](const T* values) {
+      const auto part = *reinterpret_cast<const Pixel*>(values);
+      for (int lane = 0; lane < Lanes; ++lane) sums[lane] += widen(part.lanes[lane]);
     });
     Pixel result;
     for (int lane = 0; lane < Lanes; ++lane) result.lanes[lane] = convert<T>(sums[lane]);
     *reinterpret_cast<Pixel*>(out.at(item.image, item.channel, item.y, item.x)) = result;
+  }
+};
+
+/// For the CPU, which finds the parts of a pixel once for a whole group of adjacent channels.
+template <class T>
+struct AddPatchesOfRow : AddPatches<T, 1> {
+  template <class Team>
+  void operator()(Team team, int64_t row) const {
+    constexpr int64_t kAtOnce = 1024;
+    MapItem item(row * this->out.width * this->channels, this->out, this->channels, 1);
+    for (int64_t channel = 0, count = 0; channel < this->channels; channel += count) {
+      const int64_t group = channel / this->group_size, within = channel % this->group_size;
+      count = std::min(kAtOnce, this->group_size - within);
+      for (item.x = 0; item.x < this->out.width; ++item.x) {
+        float sums[kAtOnce];
+        team.each(count, [&](int64_t c) { sums[c] = this->bias != nullptr ? widen(this->bias[channel + c]) : 0; });
+        this->for_each_part(item, this->patches + group * this->group_stride + within,
+                            [&](const T* part) { team.each(count, [&](int64_t c) { sums[c] += widen(part[c]); }); });
+        T* const pixel = this->out.at(item.image, channel, item.y, item.x);
+        team.each(count, [&](int64_t c) { pixel[c] = convert<T>(sums[c]); });
+      }
+    }
   }
 };
 
@@ -191,19 +220,23 @@ void OverlapKernel::operator()(B on) const {
   };
   const View one_group = y.slice(1, 0, patches.size(6));
   dispatch(Stored{}, y.dtype(), [&]<class T>() {
-    dispatch_lanes<B, T, 32, 8>(std::array{y, one_group}, [&]<int Lanes>() {
+    dispatch_lanes<B, T, 32>(std::array{y, one_group}, [&]<int Lanes>() {
       const auto down = axis(0);
       const auto across = axis(1);
-      for_each(
-          on, y.count() / Lanes,
-          AddPatches<T, Lanes>{Maps<T>(y),
-                               patches.raw<T>(),
-                               bias ? bias->raw<T>() : nullptr,
-                               y.size(1),
-                               patches.size(6),
-                               {{down[0], down[1], down[2], down[3]}, {across[0], across[1], across[2], across[3]}},
-                               patches.strides()[0]},
-          Lanes);
+      const AddPatches<T, Lanes> body{
+          Maps<T>(y),
+          patches.raw<T>(),
+          bias ? bias->raw<T>() : nullptr,
+          y.size(1),
+          patches.size(6),
+          {{down[0], down[1], down[2], down[3]}, {across[0], across[1], across[2], across[3]}},
+          patches.strides()[0]};
+      if constexpr (std::is_same_v<B, Cpu> && Lanes == 1) {
+        const int64_t rows = y.size(0) * y.size(2);
+        if (y.strides()[1] == 1 && patches.size(6) > 1)
+          return for_each_row(on, rows, y.count() / rows, AddPatchesOfRow<T>{body});
+      }
+      for_each(on, y.count() / Lanes, body, Lanes);
     });
   });
 }
