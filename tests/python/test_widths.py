@@ -80,7 +80,7 @@ def test_noise_repeats_with_any_period(period, device):
     assert_same(image.numpy(), np.stack([np.moveaxis(np.resize(noise, (3, 5, 3)), 2, 0)] * 2))
 
 
-@pytest.mark.parametrize("channels", [1, 3, 10, 24, 64])
+@pytest.mark.parametrize("channels", [1, 3, 10, 41, 64])
 @pytest.mark.parametrize("layout", [(0, 1, 2, 3), (0, 2, 3, 1), (0, 3, 2, 1)])
 def test_maps_of_any_depth(channels, layout, device):
     maps = floats(2, channels, 13, 12)

@@ -46,8 +46,7 @@ struct Channels {
 #endif
 
 /// Calls `body.operator()<Lanes>()` with as many channels as the backend should take at once from these maps.
-/// The CPU takes the first of its numbers that suits them.
-template <class B, class T, int CpuLanes, int... Fewer, class Body>
+template <class B, class T, int CpuLanes = 32, class Body>
 void dispatch_lanes(std::span<const View> maps, const Body& body) {
   constexpr bool kOnGpu = std::is_same_v<B, kernels::Cuda>;
   constexpr int kLanes = kOnGpu ? 16 / sizeof(T) : CpuLanes;
@@ -56,12 +55,7 @@ void dispatch_lanes(std::span<const View> maps, const Body& body) {
     const bool aligned = address_of(view.raw()) % 16 == 0 && (strides[0] | strides[2] | strides[3]) % kLanes == 0;
     return strides[1] == 1 && view.size(1) % kLanes == 0 && (aligned || !kOnGpu);
   });
-  if (suit) return body.template operator()<kLanes>();
-  if constexpr (!kOnGpu && sizeof...(Fewer) > 0) {
-    dispatch_lanes<B, T, Fewer...>(maps, body);
-  } else {
-    body.template operator()<1>();
-  }
+  suit ? body.template operator()<kLanes>() : body.template operator()<1>();
 }
 
 /// Divides `index` by `size`, and returns the remainder.

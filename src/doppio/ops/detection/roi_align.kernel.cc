@@ -289,7 +289,7 @@ void use_tables(B on, const RoIAlignKernel& kernel, const Tables& tables) {
   std::vector<View> maps = kernel.levels;
   maps.push_back(pooled);
   dispatch(Types<float, Float16, BFloat16>{}, pooled.dtype(), [&]<class T>() {
-    dispatch_lanes<B, T, 32>(maps, [&]<int Lanes>() {
+    dispatch_lanes<B, T>(maps, [&]<int Lanes>() {
       const auto pool = [&]<int Parts>() {
         PoolBin<T, Lanes, Parts, Rotated> body{Maps<T>(pooled), {}, tables, channels};
         for (size_t i = 0; i < std::min(kernel.levels.size(), kMostLevels); ++i)

@@ -55,8 +55,8 @@ struct LargestOfBin : RegionBins {
   Maps<const float> x;
   int64_t channels;
 
-  DOPPIO_HD void operator()(int64_t index) const {
-    const MapItem item(index, y, channels, Lanes);
+  DOPPIO_HD void operator()(int64_t index) const { pool(MapItem(index, y, channels, Lanes)); }
+  DOPPIO_HD void pool(const MapItem& item) const {
     const Bin bin(*this, Bin::InMap, item.image, item.y, item.x, y, x);
     float largest[Lanes];
     int32_t where[Lanes];
@@ -73,6 +73,18 @@ struct LargestOfBin : RegionBins {
     float* const out = y.at(item.image, item.channel, item.y, item.x);
     for (int lane = 0; lane < Lanes; ++lane) out[lane] = largest[lane];
     for (int lane = 0; lane < Lanes && argmax != nullptr; ++lane) argmax[out - y.data + lane] = where[lane];
+  }
+};
+
+/// For the CPU, and `Lanes` or more adjacent channels. The last block of them overlaps the one before.
+template <int Lanes>
+struct LargestInBlocks : LargestOfBin<Lanes> {
+  void operator()(int64_t bin) const {
+    MapItem item(bin * this->channels, this->y, this->channels, 1);
+    for (int64_t first = 0; first < this->channels; first += Lanes) {
+      item.channel = std::min(first, this->channels - Lanes);
+      this->pool(item);
+    }
   }
 };
 
@@ -146,11 +158,23 @@ int64_t bins_of(const View& pooled) { return pooled.size(0) * pooled.size(2) * p
 
 template <class B>
 void RoIPoolKernel::operator()(B on) const {
-  dispatch_lanes<B, float, 32, 8, 2>(std::array{y, x}, [&]<int Lanes>() {
-    for_each(on, y.count() / Lanes,
-             LargestOfBin<Lanes>{*this, Maps<float>(y), argmax ? argmax->raw<int32_t>() : nullptr, Maps<const float>(x),
-                                 y.size(1)},
-             16 * Lanes);
+  const int64_t channels = y.size(1);
+  const auto largest = [&]<int Lanes>() {
+    return LargestOfBin<Lanes>{*this, Maps<float>(y), argmax ? argmax->raw<int32_t>() : nullptr, Maps<const float>(x),
+                               channels};
+  };
+  if constexpr (std::is_same_v<B, Cpu>) {
+    const auto in_blocks = [&]<int Lanes>() {
+      for_each(on, bins_of(y), LargestInBlocks<Lanes>{largest.template operator()<Lanes>()}, 16 * channels);
+    };
+    if (channels >= 2 && y.strides()[1] == 1 && x.strides()[1] == 1) {
+      return channels >= 32  ? in_blocks.template operator()<32>()
+             : channels >= 8 ? in_blocks.template operator()<8>()
+                             : in_blocks.template operator()<2>();
+    }
+  }
+  dispatch_lanes<B, float, 1>(std::array{y, x}, [&]<int Lanes>() {
+    for_each(on, y.count() / Lanes, largest.template operator()<Lanes>(), 16 * Lanes);
   });
 }
 template void RoIPoolKernel::operator()(Backend) const;

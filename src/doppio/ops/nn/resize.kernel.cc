@@ -220,7 +220,7 @@ void OverlapKernel::operator()(B on) const {
   };
   const View one_group = y.slice(1, 0, patches.size(6));
   dispatch(Stored{}, y.dtype(), [&]<class T>() {
-    dispatch_lanes<B, T, 32>(std::array{y, one_group}, [&]<int Lanes>() {
+    dispatch_lanes<B, T>(std::array{y, one_group}, [&]<int Lanes>() {
       const auto down = axis(0);
       const auto across = axis(1);
       const AddPatches<T, Lanes> body{
