@@ -34,6 +34,11 @@ def test_an_empty_table_is_not_an_absent_one(device):
         gradient(floats(1), floats(1, 3), [1], floats(0, 3), [2], device=device)
 
 
+def test_shapes_are_checked_before_lengths_claim_memory(device):
+    with pytest.raises(dp.Error, match="the first input"):
+        dp.ops.SparseLengthsWeightedSumGradient(floats(7), floats(1, 1), [MANY], device=device)
+
+
 def test_weights_on_a_gpu_may_decide_a_shape(device):
     """The step runs on the host while the plan is made, so it moves them once to infer and once to run."""
     b = Builder()

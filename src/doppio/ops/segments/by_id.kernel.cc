@@ -227,15 +227,15 @@ struct SegmentGradient {
     const Segments runs =
         by_lengths ? segments_of(ctx, segments, knows_items() ? std::optional(rest.back()->size(0)) : std::nullopt)
                    : Segments{{}, segments.count()};
-    const bool walks = by_lengths && ctx.target().device.is_cpu();
-    const View ids = by_lengths && !walks ? ids_of(ctx, runs) : View(segments);
     const bool mean = reducer == Reducer::Mean;
-    const IndexList counts(mean && !by_lengths ? count_ids(ctx, ids, dy.size(0)) : View(segments));
+    const IndexList counts(mean && !by_lengths ? count_ids(ctx, segments, dy.size(0)) : View(segments));
     if (first != nullptr)
       require_shape(*first, reducer == Reducer::Max ? dy.shape() : Dims{runs.items}, "the first input");
     if (data != nullptr) require_shape(*data, dy.shape().with(0, data->size(0)), "the data");
     if (then == Then::DataAndIndices) require_shape(*rest[3], {runs.items}, "the indices");
     if (!knows_items()) dx = fresh(ctx, {dy.dtype(), dy.shape().with(0, runs.items)});
+    const bool walks = by_lengths && ctx.target().device.is_cpu();
+    const View ids = by_lengths && !walks ? ids_of(ctx, runs) : View(segments);
     const Rows rows{IndexList(*rest.back()), then == Then::DataAndIndices, data != nullptr ? data->size(0) : -1};
     const int64_t width = as_rows(dy).size(1);
     dispatch(Reals{}, dy.dtype(), [&]<class T>() {
