@@ -11,7 +11,9 @@ LAYERS += ["graph", "exec"]
 FRONT_ENDS = ["python", "cli"]
 LIBRARY_HOMES = {
     r"google/protobuf/|.*\.pb\.h": "formats/",
-    r"oneapi/|hwy/": "dnn/cpu/",
+    r"oneapi/|hwy/(?!contrib/sort/)": "dnn/cpu/",
+    r"hwy/contrib/sort/": "kernels/cpu/ranking.cc",
+    r"regex$": "formats/regex.h",
     r"cudnn|cublas": "dnn/cuda/",
     r"cub/": "kernels/cuda/scan.cu",
     r"lmdb|leveldb/": "formats/db/",

@@ -175,9 +175,9 @@ def save_matching(pattern):
 
 
 def test_patterns_of_blob_names():
-    assert save_matching("(a?){15000}")
+    assert save_matching("(a?){1200}")
     assert not save_matching("(a*)*b")
-    for pattern in ["(" * 100_000, "(", "(a?){30000}"]:
+    for pattern in ["(" * 100_000, "(", "(a?){15000}"]:
         with pytest.raises(dp.Error, match="blob_name_regex"):
             save_matching(pattern)
 

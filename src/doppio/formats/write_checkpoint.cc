@@ -1,4 +1,3 @@
-#include <regex>
 #include <set>
 
 #include "doppio/base/integers.h"
@@ -6,6 +5,7 @@
 #include "doppio/base/parallel.h"
 #include "doppio/formats/blob_proto.h"
 #include "doppio/formats/checkpoint.h"
+#include "doppio/formats/regex.h"
 #include "doppio/formats/tensor_proto.h"
 #include "doppio/formats/text.h"
 

@@ -6,13 +6,13 @@
 
 #include <atomic>
 #include <cstdio>
-#include <regex>
 #include <utility>
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"
 #include "doppio/formats/db/kinds.h"
 #include "doppio/formats/file.h"
+#include "doppio/formats/regex.h"
 
 namespace doppio::formats {
 namespace {

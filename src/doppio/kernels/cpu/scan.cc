@@ -1,27 +1,15 @@
 #include "doppio/kernels/scan.h"
 
-#include "doppio/base/attributes.h"
+#include "doppio/kernels/math.h"
 
 namespace doppio::kernels {
-namespace {
-
-template <class T>
-DOPPIO_VECTORIZED void sum_up(int64_t* sums, const T* terms, int64_t count) {
-  uint64_t total = 0;
-#pragma omp simd reduction(inscan, + : total)
-  for (int64_t i = 0; i < count; ++i) {
-    total += static_cast<uint64_t>(terms[i]);
-#pragma omp scan inclusive(total)
-    sums[i] = static_cast<int64_t>(total);
-  }
-}
-
-}  // namespace
 
 void exclusive_sum(Cpu, const View& offsets, const View& lengths) {
   dispatch(Indices{}, lengths.dtype(), [&]<class T>() {
-    *offsets.raw<int64_t>() = 0;
-    sum_up(offsets.raw<int64_t>() + 1, lengths.raw<T>(), lengths.count());
+    auto* out = offsets.raw<int64_t>();
+    const T* in = lengths.raw<T>();
+    int64_t total = out[0] = 0;
+    for (int64_t i = 0, count = lengths.count(); i < count; ++i) out[i + 1] = total = Plus{}(total, int64_t{in[i]});
   });
 }
 

@@ -1,9 +1,8 @@
 #include <fmt/printf.h>
 
-#include <regex>
-
 #include "doppio/formats/checkpoint.h"
 #include "doppio/formats/db/reader.h"
+#include "doppio/formats/regex.h"
 #include "doppio/op/registry.h"
 #include "doppio/ops/input/location.h"
 
