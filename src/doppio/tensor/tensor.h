@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -70,7 +71,16 @@ class Tensor : public View {
   }
   const std::shared_ptr<Storage>& shared_storage() const { return storage_; }
   /// Whether nothing else, inside or outside doppio, can see its memory.
-  bool is_sole_owner() const { return storage_.use_count() == 1 && !storage_->is_exposed(); }
+  bool is_sole_owner() const {
+    if (storage_.use_count() != 1) return false;
+    // use_count() orders nothing, and the other owners' reads must come before our writes.
+#ifdef __SANITIZE_THREAD__
+    const std::shared_ptr<Storage> counted = storage_;  // the sanitizer sees this, and no fence
+#else
+    std::atomic_thread_fence(std::memory_order_acquire);
+#endif
+    return !storage_->is_exposed();
+  }
 
   /// A copy of the elements in row-major order, from any device, converted to T.
   template <class T>
