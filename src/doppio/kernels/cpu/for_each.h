@@ -49,17 +49,15 @@ class VectorTeam {
     if (count >= kLanes) {
       T lanes[kLanes];
       std::fill_n(lanes, kLanes, identity);
+      [[maybe_unused]] int zero = 0;
+      if constexpr (std::is_integral_v<T>) asm("" : "+r"(zero));
       for (; i + kLanes <= count; i += kLanes) {
-        if constexpr (std::is_integral_v<T>) {
-          // In one loop, g++ would turn a term that may be the identity into a branch.
-          T terms[kLanes];
 #pragma omp simd
-          for (int lane = 0; lane < kLanes; ++lane) terms[lane] = term(i + lane);
-#pragma omp simd
-          for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], terms[lane]);
-        } else {
-#pragma omp simd
-          for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], term(i + lane));
+        for (int lane = 0; lane < kLanes; ++lane) {
+          T value = term(i + lane);
+          // g++ would branch around a term that it knows to be the identity, and leave the loop scalar.
+          if constexpr (std::is_integral_v<T>) value ^= zero;
+          lanes[lane] = combine(lanes[lane], value);
         }
       }
       result = combine_lanes<kLanes>(lanes, combine);
