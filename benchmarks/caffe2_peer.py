@@ -56,6 +56,16 @@ class Caffe2:
         )
         return lambda: self._ask("run", iterations)
 
+    def side_by_side(self, net: bytes, blobs: dict[str, Any], runs: int) -> dict[str, Callable[[], object]]:
+        """So many runs of a net from `serialize`, in doppio's workspace and in Caffe2's."""
+        from doppio.caffe2 import workspace
+
+        workspace.ResetWorkspace()
+        for name, array in blobs.items():
+            workspace.FeedBlob(name, array)
+        workspace.CreateNet(net)
+        return {"doppio": lambda: workspace.RunNet("peer", runs), "Caffe2": self.net(b"", net, blobs, runs)}
+
     def median_time(self, net: bytes, blobs: dict[str, Any], init: bytes = b"", seconds: float = 0.03) -> float:
         self.net(init, net, blobs)
         return cast(float, self._ask("time", seconds))

@@ -2,15 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 import doppio as dp
 from caffe2_peer import Caffe2
-from doppio.caffe2 import workspace
-from timing import Work, geometric_mean, race, report
+from timing import geometric_mean, race, report
 
 RNG = np.random.default_rng()
 RUNS = 10
@@ -67,14 +65,7 @@ def measure(case: Case, depth: int, caffe2: Caffe2) -> float:
     name, inputs, outputs, attributes = case
     blobs = {f"in{i}": x for i, x in enumerate(inputs)}
     net = caffe2.serialize([(name, list(blobs), [f"out{i}" for i in range(outputs)], attributes)])
-    workspace.ResetWorkspace()
-    for blob, x in blobs.items():
-        workspace.FeedBlob(blob, x)
-    workspace.CreateNet(net)
-    works: dict[str, Work] = {
-        "doppio": partial(workspace.RunNet, "peer", RUNS),
-        "Caffe2": caffe2.net(b"", net, blobs, RUNS),
-    }
+    works = caffe2.side_by_side(net, blobs, RUNS)
     times = {peer: seconds / RUNS for peer, seconds in race(works, 0.06, rounds=1, rest=0.25).items()}
     return report(f"{name} {depth} {attributes.get('order', '')}", times)
 

@@ -13,7 +13,6 @@ from torch.nn import functional
 
 import doppio as dp
 from caffe2_peer import Caffe2
-from doppio.caffe2 import workspace
 from timing import Work, completed, geometric_mean, race, report
 
 RNG = np.random.default_rng()
@@ -123,14 +122,7 @@ def against_caffe2(case: Case, caffe2: Caffe2) -> dict[str, float]:
     outputs = [f"out{i}" if place < 0 else f"in{place}" for i, place in enumerate(places)]
     net = caffe2.serialize([(case.operator, list(blobs), outputs, case.attributes)])
     runs = 1 + (1 << 22) // case.inputs[0].size
-    workspace.ResetWorkspace()
-    for name, x in blobs.items():
-        workspace.FeedBlob(name, x)
-    workspace.CreateNet(net)
-    works: dict[str, Work] = {
-        "doppio": partial(workspace.RunNet, "peer", runs),
-        "Caffe2": caffe2.net(b"", net, blobs, runs),
-    }
+    works = caffe2.side_by_side(net, blobs, runs)
     return {name: seconds / runs for name, seconds in race(works, 0.1, rest=0.02).items()}
 
 
