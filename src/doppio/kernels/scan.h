@@ -4,7 +4,8 @@
 
 namespace doppio::kernels {
 
-/// offsets[i] = lengths[0] + ... + lengths[i - 1], in int64. Both are contiguous, and `offsets` is one longer.
+/// offsets[i] = lengths[0] + ... + lengths[i - 1], which wraps. Both are contiguous int32 or int64, and `offsets` is
+/// as long as `lengths` or one longer.
 void exclusive_sum(Cpu on, const View& offsets, const View& lengths);
 void exclusive_sum(Cuda on, const View& offsets, const View& lengths);
 

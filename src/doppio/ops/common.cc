@@ -71,9 +71,13 @@ Tensor on_device(Context& ctx, const Tensor& tensor) {
   return ctx.reading(tensor.to(ctx.target().device).contiguous());
 }
 
+void exclusive_sum(Context& ctx, const View& offsets, const View& lengths) {
+  ctx.launch([offsets, lengths](auto on) { kernels::exclusive_sum(on, offsets, lengths); });
+}
+
 Tensor offsets_of(Context& ctx, const View& lengths) {
   Tensor offsets = ctx.scratch({lengths.count() + 1}, DType::Int64);
-  ctx.launch([sums = View(offsets), lengths](auto on) { kernels::exclusive_sum(on, sums, lengths); });
+  exclusive_sum(ctx, offsets, lengths);
   return offsets;
 }
 

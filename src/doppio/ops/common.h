@@ -80,6 +80,8 @@ Tensor on_device(Context& ctx, const Tensor& tensor);
 /// A contiguous tensor in another dtype, if it has not that one.
 View converted(Context& ctx, const View& tensor, DType dtype);
 
+/// As kernels::exclusive_sum.
+void exclusive_sum(Context& ctx, const View& offsets, const View& lengths);
 /// The sums of the integers before each one, and then of all, as int64 scratch.
 Tensor offsets_of(Context& ctx, const View& lengths);
 /// Waits for the last element of an integer vector.

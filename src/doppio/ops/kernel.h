@@ -3,10 +3,10 @@
 // g++ compiles the whole file, and nvcc only the kernels, which the file lists in `compile`. A kernel that is missing
 // from the list fails to link. A kernel is a trivially copyable struct, whose call operator tells its kind:
 //
-//   (elements...), with `Takes`      map(ctx, f, y, x...)             any strides; the inputs broadcast
-//   (int64_t i)                      each(ctx, count, f)
-//   (Team, int64_t row)              each_row(ctx, rows, width, f)    with `kShared`, rows may use Team::add_shared
-//   (int64_t i, Place), with `Total` reduce(ctx, y, shape, f)         in reduce.h
+//   (elements...), with `Takes`      map(ctx, f, y, x...)             any strides; the inputs broadcast; `Gives` is y's
+//   type (int64_t i)                      each(ctx, count, f) (Team, int64_t row)              each_row(ctx, rows,
+//   width, f)    with `kShared`, rows may use Team::add_shared (int64_t i, Place), with `Total` reduce(ctx, y, shape,
+//   f)         in reduce.h
 #pragma once
 
 #include "doppio/base/check.h"
@@ -69,7 +69,11 @@ struct MapKernel {
 
   template <class T, class B, class... In, size_t... I>
   void run(B on, Types<In...>, std::index_sequence<I...>) const {
-    kernels::map<std::conditional_t<kGivesBool, bool, T>, In...>(on, functor, y, inputs[I]...);
+    if constexpr (requires { typename F::Gives; }) {
+      kernels::map<typename F::Gives, In...>(on, functor, y, inputs[I]...);
+    } else {
+      kernels::map<std::conditional_t<kGivesBool, bool, T>, In...>(on, functor, y, inputs[I]...);
+    }
   }
   template <class B>
   void operator()(B on) const {

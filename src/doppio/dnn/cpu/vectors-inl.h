@@ -25,11 +25,12 @@ HWY_INLINE hn::Vec<D> rectified_if(bool relu, D d, hn::Vec<D> x) {
 /// Covers [0, count) with calls of `body(tag, first)`. The last vector may overlap the one before.
 template <class Body>
 HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
-  if (count < kLanes) {
-    for (int64_t i = 0; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
-  } else {
-    for (int64_t i = 0; i < count; i += kLanes) body(Floats(), HWY_MIN(i, count - kLanes));
-  }
+  const auto cover = [&](auto d) HWY_ATTR {
+    constexpr int64_t kWidth = hn::MaxLanes(decltype(d)());
+    for (int64_t i = 0; i < count; i += kWidth) body(d, HWY_MIN(i, count - kWidth));
+  };
+  if (count >= kLanes) return cover(Floats());
+  count >= 4 ? cover(hn::CappedTag<float, 4>()) : cover(hn::CappedTag<float, 1>());
 }
 
 }  // namespace doppio::dnn::cpu::HWY_NAMESPACE

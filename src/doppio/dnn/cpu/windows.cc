@@ -50,6 +50,29 @@ class Sliding {
     });
   }
 
+  /// Calls `body.operator()<Count>(position, shift)` for each group of a row's pixels. Each has `taps`, `shift` floats
+  /// further on for the first and `step()` more for each other.
+  template <class Body>
+  HWY_INLINE void for_each_group(const std::vector<Tap>& lines, std::vector<Tap>& taps, const Body& body) const {
+    constexpr int kGroup = 4;
+    const Slide<int64_t> width = geometry.width();
+    const auto are_inside = [&](int64_t first, int64_t last) {
+      return last < width.out && width.source(first, 0) >= 0 && width.source(last, width.kernel - 1) < width.in;
+    };
+    for (int64_t w = 0; w < width.out;) {
+      find_taps(taps, lines, w);
+      const int64_t found = w;
+      for (; are_inside(found, w + kGroup - 1); w += kGroup) body.template operator()<kGroup>(w, (w - found) * step());
+      for (; w == found || are_inside(found, w); ++w) body.template operator()<1>(w, (w - found) * step());
+    }
+  }
+  int64_t step() const { return geometry.width().stride * in.pitch; }
+
+  Geometry<int64_t> geometry;
+  Pixels in;
+  Pixels out;
+
+ private:
   void find_taps(std::vector<Tap>& taps, const std::vector<Tap>& lines, int64_t position) const {
     const Slide<int64_t>& width = geometry.width();
     taps.clear();
@@ -60,11 +83,6 @@ class Sliding {
     }
   }
 
-  Geometry<int64_t> geometry;
-  Pixels in;
-  Pixels out;
-
- private:
   /// Calls `body(tap, source)` for those outside the padding.
   template <class Body>
   static void for_each_tap(const Slide<int64_t>& axis, int64_t position, const Body& body) {
@@ -86,12 +104,11 @@ class Depthwise : Sliding {
     const Slide<int64_t>& width = geometry.width();
     const bool in_strips = width.kernel == 3 && width.dilation == 1 && width.stride <= 2 && width.pad <= 1 &&
                            width.source(width.out - 1, 1) < width.in && width.out >= kStrip;
-    for_each_row([&](float* row, const std::vector<Tap>& lines, std::vector<Tap>& taps) {
+    for_each_row([&](float* row, const std::vector<Tap>& lines, std::vector<Tap>& taps) HWY_ATTR {
       if (in_strips) return width.stride == 1 ? run_strips<1>(row, lines) : run_strips<2>(row, lines);
-      for (int64_t w = 0; w < width.out; ++w) {
-        find_taps(taps, lines, w);
-        run_pixel(row + w * out.pitch, taps);
-      }
+      for_each_group(lines, taps, [&]<int Count>(int64_t w, int64_t shift) HWY_ATTR {
+        run_group<Count>(row + w * out.pitch, taps, shift);
+      });
     });
   }
 
@@ -103,12 +120,17 @@ class Depthwise : Sliding {
     return bias_ != nullptr ? hn::LoadU(d, bias_ + channel) : hn::Zero(d);
   }
 
-  void run_pixel(float* to, const std::vector<Tap>& taps) const {
+  template <int Count>
+  void run_group(float* to, const std::vector<Tap>& taps, int64_t shift) const {
     for_each_vector(out.channels, [&](auto d, int64_t c) HWY_ATTR {
-      auto sum = bias(d, c);
-      for (const auto [pixel, index] : taps)
-        sum = hn::MulAdd(hn::LoadU(d, pixel + c), hn::LoadU(d, weights_ + index * out.channels + c), sum);
-      hn::StoreU(rectified_if(relu_, d, sum), d, to + c);
+      hn::Vec<decltype(d)> sums[Count];
+      for (auto& sum : sums) sum = bias(d, c);
+      for (const auto [pixel, index] : taps) {
+        const auto weight = hn::LoadU(d, weights_ + index * out.channels + c);
+        for (int i = 0; i < Count; ++i)
+          sums[i] = hn::MulAdd(hn::LoadU(d, pixel + shift + i * step() + c), weight, sums[i]);
+      }
+      for (int i = 0; i < Count; ++i) hn::StoreU(rectified_if(relu_, d, sums[i]), d, to + i * out.pitch + c);
     });
   }
 
@@ -161,22 +183,29 @@ void convolve_depthwise(const Convolution& problem) { Depthwise(problem).run(); 
 
 void pool(Pooling kind, const View& y, const View& x, const Window& window) {
   const Sliding sliding(y, x, window);
-  sliding.for_each_row([&](float* to, const std::vector<Tap>& lines, std::vector<Tap>& taps) HWY_ATTR {
-    for (int64_t w = 0; w < sliding.geometry.width().out; ++w, to += sliding.out.pitch) {
-      sliding.find_taps(taps, lines, w);
+  const int64_t step = sliding.step();
+  sliding.for_each_row([&](float* row, const std::vector<Tap>& lines, std::vector<Tap>& taps) HWY_ATTR {
+    sliding.for_each_group(lines, taps, [&]<int Count>(int64_t w, int64_t shift) HWY_ATTR {
       const int64_t count = kind == Pooling::AverageWithPadding ? sliding.geometry.taps() : std::ssize(taps);
       for_each_vector(sliding.out.channels, [&](auto d, int64_t c) HWY_ATTR {
-        auto result = hn::Set(d, kind == Pooling::Max ? std::numeric_limits<float>::lowest() : 0);
+        hn::Vec<decltype(d)> results[Count];
+        const auto fold = [&](float start, const auto& combine) HWY_ATTR {
+          for (auto& result : results) result = hn::Set(d, start);
+          for (const Tap& tap : taps) {
+            for (int i = 0; i < Count; ++i)
+              results[i] = combine(hn::LoadU(d, tap.pixel + shift + i * step + c), results[i]);
+          }
+        };
         if (kind == Pooling::Max) {
           // On x86 Max gives its second operand if the first is NaN.
-          for (const Tap& tap : taps) result = hn::Max(hn::LoadU(d, tap.pixel + c), result);
+          fold(std::numeric_limits<float>::lowest(), [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); });
         } else {
-          for (const Tap& tap : taps) result += hn::LoadU(d, tap.pixel + c);
-          result /= hn::Set(d, static_cast<float>(count));
+          fold(0, [](auto a, auto b) HWY_ATTR { return a + b; });
+          for (auto& result : results) result /= hn::Set(d, static_cast<float>(count));
         }
-        hn::StoreU(result, d, to + c);
+        for (int i = 0; i < Count; ++i) hn::StoreU(results[i], d, row + (w + i) * sliding.out.pitch + c);
       });
-    }
+    });
   });
 }
 

@@ -1,15 +1,30 @@
 #include "doppio/kernels/scan.h"
 
-#include "doppio/kernels/math.h"
+#include "doppio/base/attributes.h"
 
 namespace doppio::kernels {
 
+namespace {
+
+template <class Sum, class T>
+DOPPIO_VECTORIZED void add_up(Sum* sums, const T* terms, int64_t count) {
+  Sum total = 0;
+#pragma omp simd reduction(inscan, + : total)
+  for (int64_t i = 0; i < count; ++i) {
+    total += static_cast<Sum>(terms[i]);
+#pragma omp scan inclusive(total)
+    sums[i] = total;
+  }
+}
+
+}  // namespace
+
 void exclusive_sum(Cpu, const View& offsets, const View& lengths) {
-  dispatch(Indices{}, lengths.dtype(), [&]<class T>() {
-    auto* out = offsets.raw<int64_t>();
-    const T* in = lengths.raw<T>();
-    int64_t total = out[0] = 0;
-    for (int64_t i = 0, count = lengths.count(); i < count; ++i) out[i + 1] = total = Plus{}(total, int64_t{in[i]});
+  if (offsets.count() == 0) return;
+  dispatch(Indices{}, offsets.dtype(), [&]<class Offset>() {
+    auto* const sums = offsets.raw<std::make_unsigned_t<Offset>>();
+    sums[0] = 0;
+    dispatch(Indices{}, lengths.dtype(), [&]<class T>() { add_up(sums + 1, lengths.raw<T>(), offsets.count() - 1); });
   });
 }
 

@@ -25,37 +25,45 @@ constexpr int kItemsPerThread = 8;
 constexpr int kScanThreads = 1024;
 constexpr int64_t kItemsPerRound = kItemsPerThread * kScanThreads;
 
-__global__ void __launch_bounds__(kScanThreads) scan_in_one_block(int64_t* offsets, PaddedLength length) {
+template <class Offset>
+__global__ void __launch_bounds__(kScanThreads) scan_in_one_block(Offset* offsets, int64_t count, PaddedLength length) {
   using Scan = cub::BlockScan<int64_t, kScanThreads>;
   __shared__ Scan::TempStorage storage;
   int64_t carried = 0;
-  for (int64_t round = 0; round <= length.count; round += kItemsPerRound) {
+  for (int64_t round = 0; round < count; round += kItemsPerRound) {
     const int64_t first = round + threadIdx.x * kItemsPerThread;
     int64_t items[kItemsPerThread];
     for (int i = 0; i < kItemsPerThread; ++i) items[i] = length(first + i);
     int64_t total = 0;
     Scan(storage).ExclusiveSum(items, items, total);
-    for (int i = 0; i < kItemsPerThread && first + i <= length.count; ++i) offsets[first + i] = carried + items[i];
+    for (int i = 0; i < kItemsPerThread && first + i < count; ++i)
+      offsets[first + i] = static_cast<Offset>(carried + items[i]);
     carried += total;
     __syncthreads();
   }
 }
 
-}  // namespace
-
-void exclusive_sum(Cuda on, const View& offsets, const View& lengths) {
-  const PaddedLength length{IndexList(lengths), lengths.count()};
+template <class Offset>
+void add_up(Cuda on, Offset* offsets, int64_t count, PaddedLength length) {
   // The device-wide scan needs scratch memory and two launches, which cost more than a short scan itself.
   if (length.count < 2 * kItemsPerRound)
-    return start(on, {1, kScanThreads}, scan_in_one_block, offsets.raw<int64_t>(), length);
+    return start(on, {1, kScanThreads}, scan_in_one_block<Offset>, offsets, count, length);
   const auto input = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), length);
   size_t bytes = 0;
   const auto scan = [&](void* scratch) {
-    cuda::check(cub::DeviceScan::ExclusiveSum(scratch, bytes, input, offsets.raw<int64_t>(), offsets.count(),
+    cuda::check(cub::DeviceScan::ExclusiveSum(scratch, bytes, input, offsets, count,
                                               static_cast<cudaStream_t>(on.stream().native())));
   };
   scan(nullptr);
   scan(Scratch(on.stream(), static_cast<int64_t>(bytes)).data());
+}
+
+}  // namespace
+
+void exclusive_sum(Cuda on, const View& offsets, const View& lengths) {
+  dispatch(Indices{}, offsets.dtype(), [&]<class Offset>() {
+    add_up(on, offsets.raw<Offset>(), offsets.count(), {IndexList(lengths), lengths.count()});
+  });
 }
 
 }  // namespace doppio::kernels

@@ -12,6 +12,7 @@ void multiply(Context& ctx, const View& y, const View& a, const View& b);
 void divide(Context& ctx, const View& y, const View& a, const View& b);
 void scale(Context& ctx, const View& y, const View& x, double factor);
 void rectify(Context& ctx, const View& values);
-void clip(Context& ctx, const View& values, float low, float high);
+/// From float32 to the nearest finite float16. NaN stays NaN.
+void clip_to_half(Context& ctx, const View& y, const View& x);
 
 }  // namespace doppio::ops

@@ -26,6 +26,12 @@ struct Weighted {
   }
 };
 
+struct Products {
+  using Total = SumOf<float>;
+  const float *a, *b;
+  DOPPIO_HD float operator()(int64_t i, Place) const { return a[i] * b[i]; }
+};
+
 struct Choose {
   using Takes = Types<uint8_t, int16_t, int32_t, int64_t>;
   template <class T>
@@ -143,10 +149,8 @@ struct WeightedSumGradient {
   }
   void run(Context& ctx, const Tensor& dy, Inputs pairs, Outputs slopes) const {
     for (size_t i = 0, count = pairs.size() / 2; i < count; ++i) {
-      if (on_weights) {
-        multiply(ctx, slopes[i], dy, *pairs[2 * i]);
-        sum_all(ctx, slopes[count + i], slopes[i]);
-      }
+      if (on_weights)
+        reduce(ctx, slopes[count + i], {1, dy.count(), 1}, Products{dy.raw<float>(), pairs[2 * i]->raw<float>()});
       multiply(ctx, slopes[i], dy, as_shape(*pairs[2 * i + 1], {}));
     }
   }
@@ -227,7 +231,7 @@ struct ClipTensorByScaling {
 using namespace combining;
 
 #ifdef __CUDACC__
-template void compile<Extreme<MaxOf>, Extreme<MinOf>, Weighted, Choose, Gate, Shrink>();
+template void compile<Products, Extreme<MaxOf>, Extreme<MinOf>, Weighted, Choose, Gate, Shrink>();
 #else
 void register_combining(Registry& registry) {
   registry.add<Extremes<MaxOf>>("Max");

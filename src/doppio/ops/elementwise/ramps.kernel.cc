@@ -140,18 +140,24 @@ struct ReplaceNaN : OnReals {
   }
 };
 
+struct ClipToHalf : Clip {
+  using Takes = Float;
+  using Gives = Float16;
+};
+
 using Functors = Types<Relu, ReluGradient, LeakyRelu, LeakyReluGradient, ReluN, ReluNGradient, ThresholdedRelu,
                        ThresholdedReluGradient, HardSigmoid, HardSigmoidGradient, Clip, ClipGradient, ReplaceNaN>;
 
 }  // namespace ramps
 
 #ifdef __CUDACC__
-template void compile<ramps::Functors>();
+template void compile<ramps::Functors, ramps::ClipToHalf>();
 #else
 void rectify(Context& ctx, const View& values) { map(ctx, ramps::Relu{}, values, values); }
 
-void clip(Context& ctx, const View& values, float low, float high) {
-  map(ctx, ramps::Clip{{low, high}}, values, values);
+void clip_to_half(Context& ctx, const View& y, const View& x) {
+  constexpr float kLargest = 65504;
+  map(ctx, ramps::ClipToHalf{{{-kLargest, kLargest}}}, y, x);
 }
 
 void register_ramps(Registry& registry) { add_functors(registry, ramps::Functors{}); }

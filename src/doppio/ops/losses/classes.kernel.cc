@@ -130,6 +130,24 @@ struct ThroughSoftmax {
   }
 };
 
+template <class T>
+struct BothClasses {
+  T* y;
+  const T* x;
+  DOPPIO_HD void operator()(int64_t i) const {
+    const T given = x[i];
+    y[2 * i] = convert<T>(1 - widen(given));
+    y[2 * i + 1] = given;
+  }
+};
+
+template <class T>
+struct BothClassesSlope {
+  T* dx;
+  const T* dy;
+  DOPPIO_HD void operator()(int64_t i) const { dx[i] = convert<T>(widen(dy[2 * i + 1]) - widen(dy[2 * i])); }
+};
+
 #ifndef __CUDACC__
 
 template <bool Spatial>
@@ -289,13 +307,10 @@ struct Accuracy {
 struct MakeTwoClass {
   static constexpr auto doc = "1 - x and x, on a new last axis.";
 
-  static void describe(Schema& s) { s.takes(Floats{}).input("X").strided().output("Y"); }
+  static void describe(Schema& s) { s.takes(Floats{}).input("X").output("Y"); }
   static TensorType infer(const Tensor& x) { return {x.dtype(), x.shape() + Dims{2}}; }
   static void run(Context& ctx, const Tensor& x, Tensor& y) {
-    const View one = ctx.scratch({}, x.dtype());
-    ctx.fill(one, 1);
-    subtract(ctx, y.select(-1, 0), one, x);
-    ctx.copy(y.select(-1, 1), x);
+    dispatch(Floats{}, x.dtype(), [&]<class T>() { each(ctx, x.count(), BothClasses<T>{y.raw<T>(), x.raw<T>()}); });
   }
   static void gradient(Gradient& g) { g.emit_gradient({g.dy(0)}, {g.dx(0)}); }
 };
@@ -303,12 +318,15 @@ struct MakeTwoClass {
 struct MakeTwoClassGradient {
   static constexpr auto doc = kGradientDoc;
 
-  static void describe(Schema& s) { s.takes(Floats{}).input("dY").strided().output("dX"); }
+  static void describe(Schema& s) { s.takes(Floats{}).input("dY").output("dX"); }
   static TensorType infer(const Tensor& dy) {
     require(dy.size(-1) == 2, "the last axis must have size 2");
     return {dy.dtype(), dy.shape().first(dy.rank() - 1)};
   }
-  static void run(Context& ctx, const Tensor& dy, Tensor& dx) { subtract(ctx, dx, dy.select(-1, 1), dy.select(-1, 0)); }
+  static void run(Context& ctx, const Tensor& dy, Tensor& dx) {
+    dispatch(Floats{}, dy.dtype(),
+             [&]<class T>() { each(ctx, dx.count(), BothClassesSlope<T>{dx.raw<T>(), dy.raw<T>()}); });
+  }
 };
 
 void through_softmax(Context& ctx, const View& dx, const View& y, const View& dy, int64_t width) {
@@ -362,8 +380,8 @@ struct GroupSpatialSoftmaxGradient {
 using namespace softmax_losses;
 
 #ifdef __CUDACC__
-template void compile<RowWeights, SoftmaxLossOfRow, Average, SoftmaxSlopeOfRow, LabelEntropy, MarkHit,
-                      Over<ThroughSoftmax, Floats>>();
+template void compile<Over<BothClasses, Floats>, Over<BothClassesSlope, Floats>, RowWeights, SoftmaxLossOfRow, Average,
+                      SoftmaxSlopeOfRow, LabelEntropy, MarkHit, Over<ThroughSoftmax, Floats>>();
 #else
 void register_softmax_losses(Registry& registry) {
   registry.add<SoftmaxWithLoss<false>>("SoftmaxWithLoss");

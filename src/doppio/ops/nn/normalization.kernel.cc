@@ -34,10 +34,9 @@ struct SoftmaxRow {
   }
 };
 
-/// For a GPU's warp, which has registers enough to read a row once.
-template <class T>
+/// For a GPU's warp or part of one, which has registers enough to read a row once.
+template <class T, int kLanes, int kEach>
 struct SoftmaxInRegisters {
-  static constexpr int kLanes = 32, kEach = 32;
   T* y;
   const T* x;
   int64_t width;
@@ -81,10 +80,14 @@ template <class B>
 void SoftmaxKernel::operator()(B on) const {
   dispatch(Floats{}, x.dtype(), [&]<class T>() {
     if constexpr (std::is_same_v<B, Cuda> && sizeof(T) <= sizeof(float)) {
-      using Kernel = SoftmaxInRegisters<T>;
-      constexpr int64_t kMost = Kernel::kLanes * Kernel::kEach, kFillsAGpu = 2048;
-      if (x.size(1) > kMost / 4 && x.size(1) <= kMost && x.size(0) >= kFillsAGpu)
-        return for_each_row(on, x.size(0), Kernel::kLanes, Kernel{y.raw<T>(), x.raw<T>(), x.size(1)});
+      const auto in_registers = [&]<int kLanes, int kEach>() {
+        for_each_row(on, x.size(0), kLanes, SoftmaxInRegisters<T, kLanes, kEach>{y.raw<T>(), x.raw<T>(), x.size(1)});
+      };
+      constexpr int64_t kFillsAGpu = 2048;
+      if (x.size(1) <= 16) return in_registers.template operator()<2, 8>();
+      if (x.size(1) <= 64) return in_registers.template operator()<8, 8>();
+      if (x.size(1) <= 256) return in_registers.template operator()<32, 8>();
+      if (x.size(1) <= 1024 && x.size(0) >= kFillsAGpu) return in_registers.template operator()<32, 32>();
     }
     constexpr bool kTwice = is_half<T> || std::is_same_v<B, Cuda>;
     for_each_row(on, x.size(0), team_width(on, x.size(0), x.size(1)),

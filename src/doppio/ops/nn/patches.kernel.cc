@@ -15,8 +15,6 @@ struct AddPatches {
   const T* patches;
   Covering covering;
   int64_t channels;
-  /// In the patches.
-  int64_t image_stride, pixel_stride, tap_stride, channel_stride;
 
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t pixel) const {
@@ -25,15 +23,53 @@ struct AddPatches {
     // Each member keeps to its own channels, so it adds to what it wrote itself.
     team.each(channels, [&](int64_t c) { out[c] = T{}; });
     covering.for_each_window(pixel - item * covering.input_pixels(), [&](int64_t window, int64_t tap, int64_t) {
-      const T* const in = patches + item * image_stride + window * pixel_stride + tap * tap_stride;
-      team.each(channels, [&](int64_t c) { out[c] = convert<T>(widen(out[c]) + widen(in[c * channel_stride])); });
+      const T* const in =
+          patches + ((item * covering.output_pixels() + window) * covering.geometry.taps() + tap) * channels;
+      team.each(channels, [&](int64_t c) { out[c] = convert<T>(widen(out[c]) + widen(in[c])); });
     });
+  }
+};
+
+/// For a GPU and NCHW.
+template <class T>
+struct AddTaps {
+  T* image;
+  const T* patches;
+  Covering covering;
+
+  DOPPIO_HD void operator()(int64_t i) const {
+    int64_t plane = i;
+    const int64_t pixel = take_digit(plane, covering.input_pixels());
+    float total = 0;
+    covering.for_each_window(pixel, [&](int64_t window, int64_t tap, int64_t) {
+      total += widen(patches[(plane * covering.geometry.taps() + tap) * covering.output_pixels() + window]);
+    });
+    image[i] = convert<T>(total);
   }
 };
 
 using Stored = Types<float, Float16, BFloat16>;
 
 #ifndef __CUDACC__
+
+/// For the CPU and NCHW.
+template <class T>
+struct AddToPlanes {
+  T* image;
+  const T* patches;
+  Covering covering;
+  int64_t planes;
+
+  void operator()(int64_t group) const {
+    const int64_t pixels = covering.input_pixels(), windows = covering.output_pixels(), taps = covering.geometry.taps();
+    const int64_t first = group * covering.cached_planes(), end = std::min(first + covering.cached_planes(), planes);
+    std::fill(image + first * pixels, image + end * pixels, T{});
+    covering.for_each_pair(first, end, [&](int64_t plane, int64_t pixel, int64_t window, int64_t tap, float) {
+      T& total = image[plane * pixels + pixel];
+      total = convert<T>(widen(total) + widen(patches[(plane * taps + tap) * windows + window]));
+    });
+  }
+};
 
 /// A view of (image, channel, tap..., window...), of a padded copy.
 View windows_of(Context& ctx, const View& x, const dnn::Window& window, const Dims& output) {
@@ -107,20 +143,22 @@ struct Col2Im : Unfolding {
   void describe(Schema& s) { describe_window(s.input("X").input("like").shape_only().output("Y")); }
   TensorType infer(const Tensor& x, const Tensor& like) const {
     require_shape(x, unfolded(like), "the input");
-    return {like.dtype(), like.shape(), order.channels_last() ? Dims() : dnn::channels_last(like.rank())};
+    return type_of(like);
   }
   void run(Context& ctx, const Tensor& x, const Tensor& like, Tensor& y) const {
     const auto [sliding, output] = placed(like);
     const View image = order.channels_second<View>(y);
     const Covering covering(image, output, sliding);
     if (image.count() == 0) return;
-    const int64_t channels = image.size(1);
-    const Dims strides = dense_strides({x.size(0), output.product(), sliding.kernel.product(), channels},
-                                       order.channels_last() ? Dims::iota(4) : Dims{0, 3, 2, 1});
+    const int64_t channels = order.channels_last() ? image.size(1) : 1, pixels = y.count() / channels;
+    const int64_t taps = sliding.kernel.product(), windows = output.product();
     dispatch(Stored{}, y.dtype(), [&]<class T>() {
-      each_row(
-          ctx, y.count() / channels, channels,
-          AddPatches<T>{y.raw<T>(), x.raw<T>(), covering, channels, strides[0], strides[1], strides[2], strides[3]});
+      if (order.channels_last())
+        return each_row(ctx, pixels, channels, AddPatches<T>{y.raw<T>(), x.raw<T>(), covering, channels});
+      if (ctx.target().device.is_gpu()) return each(ctx, pixels, AddTaps<T>{y.raw<T>(), x.raw<T>(), covering});
+      const int64_t planes = pixels / covering.input_pixels(), at_once = covering.cached_planes();
+      for_each(kernels::Cpu{}, ceil_div(planes, at_once), AddToPlanes<T>{y.raw<T>(), x.raw<T>(), covering, planes},
+               at_once * taps * windows);
     });
   }
   static void gradient(Gradient& g) { g.emit("Im2Col", {g.dy(0)}, {g.dx(0)}); }
@@ -133,7 +171,7 @@ struct Col2Im : Unfolding {
 using namespace patches;
 
 #ifdef __CUDACC__
-template void compile<Over<AddPatches, Stored>>();
+template void compile<Over<AddPatches, Stored>, Over<AddTaps, Stored>>();
 #else
 void register_patches(Registry& registry) {
   registry.add<Im2Col>("Im2Col");

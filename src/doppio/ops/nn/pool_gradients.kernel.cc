@@ -12,6 +12,15 @@ namespace pool_gradients {
 
 enum class Kind : uint8_t { Max, Average, AverageWithPadding, Lp };
 
+/// How a window's result changes with one of its inputs. A mean is of `taps` of them.
+template <class W>
+DOPPIO_HD W slope_of(Kind kind, W input, W result, W p, W taps) {
+  if (kind == Kind::Max) return input == result ? 1 : 0;
+  if (kind != Kind::Lp) return 1 / taps;
+  const W slope = sign(input) * kernels::pow(std::abs(input) / result, p - 1);
+  return result > 0 ? slope : 0;
+}
+
 /// The images are (outer, pixel, inner).
 template <class T>
 struct ReturnFromWindows {
@@ -31,11 +40,8 @@ struct ReturnFromWindows {
     W total = 0;
     covering.for_each_window(pixel, [&](int64_t window, int64_t, int64_t inside) {
       const int64_t at = (outer * covering.output_pixels() + window) * inner + lane;
-      const W result = widen(y[at]);
-      total += widen(dy[at]) * (kind == Kind::Max ? (own == result ? 1 : 0)
-                                : kind == Kind::Lp
-                                    ? (result > 0 ? sign(own) * kernels::pow(std::abs(own) / result, W{p} - 1) : 0)
-                                    : 1 / static_cast<W>(kind == Kind::Average ? inside : covering.geometry.taps()));
+      const auto taps = static_cast<W>(kind == Kind::Average ? inside : covering.geometry.taps());
+      total += widen(dy[at]) * slope_of<W>(kind, own, widen(y[at]), p, taps);
     });
     dx[i] = convert<T>(total);
   }
@@ -94,6 +100,23 @@ struct ThroughResponse {
 
 #ifndef __CUDACC__
 
+/// For the CPU and NCHW.
+template <Kind K>
+struct ReturnToPlanes : ReturnFromWindows<float> {
+  int64_t planes;
+
+  void operator()(int64_t group) const {
+    const int64_t pixels = covering.input_pixels(), windows = covering.output_pixels();
+    const int64_t first = group * covering.cached_planes(), end = std::min(first + covering.cached_planes(), planes);
+    const float least = kind == Kind::AverageWithPadding ? static_cast<float>(covering.geometry.taps()) : 0;
+    std::fill(dx + first * pixels, dx + end * pixels, 0);
+    covering.for_each_pair(first, end, [&, p = p](int64_t plane, int64_t pixel, int64_t window, int64_t, float inside) {
+      const int64_t i = plane * pixels + pixel, at = plane * windows + window;
+      dx[i] += dy[at] * slope_of(K, x[i], y[at], p, inside > least ? inside : least);
+    });
+  }
+};
+
 void describe_exponent(Schema& s, float& p) {
   s.attribute("p", p, "the exponent");
   require(p > 0, "p must be positive");
@@ -133,12 +156,20 @@ struct PoolGradient {
     Dims order;
     int64_t inner;  ///< the elements that lie together at each pixel
   };
+  /// Whether the image is in planes, with rows of windows that can fill vectors.
+  bool suits_planes(const View& x) const {
+    constexpr int64_t kShortestRow = 16, kMostTaps = 256;
+    const auto [window, output] = pool.placed(x);
+    return !pool.order.channels_last() && x.dtype() == DType::Float32 && x.is_contiguous() && x.count() > 0 &&
+           output[output.size() - 1] >= kShortestRow && window.kernel.product() <= kMostTaps;
+  }
   /// The CPU needs vectors there, so where channels are few it takes the batch too.
   Layout layout(const Target& target, const View& x) const {
     constexpr int64_t kOneVector = 8;
     const Dims all = Dims::iota(x.rank());
     if (pool.order.channels_last()) return {all, x.size(-1)};
     const bool on_cpu = target.device.is_cpu();
+    if (on_cpu && suits_planes(x)) return {all, 1};
     if (on_cpu && x.size(1) < kOneVector) return {all.from(2) + all.first(2), x.size(0) * x.size(1)};
     const bool by_pixel = on_cpu || !pool.infer(Tensor(x, nullptr)).order.empty();
     return by_pixel ? Layout{dnn::channels_last(x.rank()), x.size(1)} : Layout{all, 1};
@@ -165,8 +196,14 @@ struct PoolGradient {
                           ReturnByPixel{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind});
         }
       }
-      each(ctx, dx.count(), ReturnFromWindows<T>{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind, p},
-           32);
+      const ReturnFromWindows<T> elements{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind, p};
+      if constexpr (std::is_same_v<T, float>) {
+        if (ctx.target().device.is_cpu() && suits_planes(x)) {
+          const int64_t planes = x.size(0) * x.size(1), groups = ceil_div(planes, covering.cached_planes());
+          return for_each(kernels::Cpu{}, groups, ReturnToPlanes<K>{elements, planes}, 4 * dx.count() / groups);
+        }
+      }
+      each(ctx, dx.count(), elements, 32);
     });
   }
 };

@@ -43,13 +43,14 @@ struct ReturnPixel {
 #ifndef __CUDACC__
 
 /// For the CPU: images share no sums, so threads can take one each.
-template <bool Bilinear>
+template <bool Bilinear, bool OneChannel>
 struct ReturnImage {
   ReturnPixel pixels;
 
   void operator()(kernels::VectorTeam team, int64_t image) const {
     ReturnPixel known = pixels;
     known.bilinear = Bilinear;
+    if (OneChannel) known.channels = 1;
     for (int64_t row = 0; row < known.dy.height; ++row) {
       for (int64_t column = 0; column < known.dy.width; ++column) known.spread(team, image, row, column);
     }
@@ -63,19 +64,31 @@ struct ResizeGradient : Scaling {
   void describe(Schema& s) {
     describe_scales(s.takes(Float{}).input("dY").strided().input("X").shape_only().output("dX"), Bilinear);
   }
-  TensorType infer(const Tensor& dy, const Tensor& x, const Tensor* given) const {
+  /// Whether to take each plane as an image of one channel. The CPU would rather have vectors of channels.
+  bool by_planes(const Target& target, const View& dy) const {
+    constexpr int64_t kOneVector = 8;
+    return !order.channels_last() && dy.is_contiguous() && (target.device.is_gpu() || dy.size(1) < kOneVector);
+  }
+  TensorType infer(const Target& target, const Tensor& dy, const Tensor& x, const Tensor* given) const {
     require_shape(dy, scaled_shape(x, given), "dY");
-    return {x.dtype(), x.shape(), order.channels_last() ? Dims() : dnn::channels_last(4)};
+    return {x.dtype(), x.shape(), order.channels_last() || by_planes(target, dy) ? Dims() : dnn::channels_last(4)};
   }
   void run(Context& ctx, const Tensor& slopes, const Tensor&, const Tensor* given, Tensor& result) const {
-    const View dy = ctx.in_order(order.channels_second(slopes), dnn::channels_last(4));
-    const View dx = order.channels_second<View>(result);
+    const auto planes = [](const View& all) {
+      return as_shape(all, all.shape().with(0, all.size(0) * all.size(1)).with(1, 1));
+    };
+    const bool planar = by_planes(ctx.target(), slopes);
+    const View dy = planar ? planes(slopes) : View(ctx.in_order(order.channels_second(slopes), dnn::channels_last(4)));
+    const View dx = planar ? planes(result) : order.channels_second<View>(result);
     const std::vector<float> both = Bilinear ? corner_steps(dx, dy) : scales(given);
     ctx.fill(dx, 0);
     const ReturnPixel pixels{Maps<float>(dx), Maps<const float>(dy), dy.size(1), Bilinear, both[0], both[1]};
-    if (ctx.target().device.is_cpu() && dy.count() > 0)
-      return for_each_row(kernels::Cpu{}, dy.size(0), dy.count() / dy.size(0), ReturnImage<Bilinear>{pixels});
-    each_row(ctx, dy.size(0) * dy.size(2) * dy.size(3), dy.size(1), pixels);
+    if (ctx.target().device.is_gpu() || dy.count() == 0)
+      return each_row(ctx, dy.size(0) * dy.size(2) * dy.size(3), dy.size(1), pixels);
+    const auto by_image = [&](const auto& kernel) {
+      for_each_row(kernels::Cpu{}, dy.size(0), dy.count() / dy.size(0), kernel);
+    };
+    dy.size(1) == 1 ? by_image(ReturnImage<Bilinear, true>{pixels}) : by_image(ReturnImage<Bilinear, false>{pixels});
   }
 };
 

@@ -1,6 +1,7 @@
 // The two ends of Caffe2's style transfer nets for phones.
 #include "doppio/kernels/random.h"
 #include "doppio/ops/kernel.h"
+#include "doppio/ops/maps.h"
 #ifndef __CUDACC__
 #include "doppio/ops/nn/stylizer.h"
 #endif
@@ -25,14 +26,21 @@ struct Unpack {
 };
 
 struct Pack {
+  static constexpr int64_t kRun = 1024;
   uint8_t* y;
   const float *x, *means;
   int64_t pixels;
-  DOPPIO_HD void operator()(int64_t i) const {
-    const int64_t colour = i % kPacked, pixel = i / kPacked;
-    y[i] = colour == kColours
-               ? UINT8_MAX
-               : convert<uint8_t>(x[(pixel / pixels * kColours + colour) * pixels + pixel % pixels] + means[colour]);
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t item) const {
+    const int64_t first = take_digit(item, ceil_div(pixels, kRun)) * kRun;
+    const float* const in = x + item * kColours * pixels + first;
+    const float shifts[] = {means[0], means[1], means[2]};
+    uint8_t* const out = y + (item * pixels + first) * kPacked;
+    team.each(std::min(pixels - first, int64_t{kRun}), [&, pixels = pixels](int64_t i) {
+      for (int colour = 0; colour < kColours; ++colour)
+        out[i * kPacked + colour] = convert<uint8_t>(in[colour * pixels + i] + shifts[colour]);
+      out[i * kPacked + kColours] = UINT8_MAX;
+    });
   }
 };
 
@@ -99,7 +107,9 @@ struct Deprocess {
     return {DType::UInt8, {x.size(0), x.size(2), x.size(3), kPacked}};
   }
   static void run(Context& ctx, const Tensor& x, const Tensor& means, Tensor& y) {
-    each(ctx, y.count(), Pack{y.raw<uint8_t>(), x.raw<float>(), means.raw<float>(), x.size(2) * x.size(3)}, 8);
+    const int64_t pixels = x.size(2) * x.size(3);
+    each_row(ctx, x.size(0) * ceil_div(pixels, Pack::kRun), std::min(pixels, Pack::kRun),
+             Pack{y.raw<uint8_t>(), x.raw<float>(), means.raw<float>(), pixels});
   }
 };
 

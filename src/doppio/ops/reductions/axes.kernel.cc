@@ -30,6 +30,17 @@ struct Squares {
   DOPPIO_HD T operator()(int64_t i, Place) const { return x[i] * x[i]; }
 };
 
+template <class T>
+struct Deviations {
+  using Total = SumOf<T>;
+  const T *x, *means;
+  int64_t inner;
+  DOPPIO_HD T operator()(int64_t i, Place at) const {
+    const T deviation = x[i] - means[at.outer * inner + at.inner];
+    return deviation * deviation;
+  }
+};
+
 struct Root : OnReals {
   template <class T>
   DOPPIO_HD T operator()(T x) const {
@@ -162,10 +173,14 @@ struct Moments : Axes {
   std::vector<TensorType> infer(const Tensor& x) const { return {2, {x.dtype(), shape_for(x, keep)}}; }
   void run(Context& ctx, const Tensor& x, Tensor& mean, Tensor& variance) const {
     const int64_t count = std::max<int64_t>(terms(x), 1);
-    const View centred = ctx.scratch(x.shape(), x.dtype());
     sum_to(ctx, mean, x, kept(x), count);
-    subtract(ctx, centred, x, spread(mean, x));
-    reduce_as<Squares, Reals>(ctx, variance, centred, kept(x), count);
+    // Each result of the first pass needs its own copy of a mean.
+    const ReductionPass first(x.shape(), kept(x));
+    const View means = first.rest == kept(x) ? View(mean) : ctx.scratch(first.rest, x.dtype());
+    if (first.rest != kept(x)) ctx.copy(means, spread(mean, x));
+    dispatch(Reals{}, x.dtype(), [&]<class T>() {
+      reduce_to(ctx, variance, x.shape(), kept(x), Deviations<T>{x.raw<T>(), means.raw<T>(), first.merged[2]}, count);
+    });
   }
   static void gradient(Gradient& g) { g.emit_gradient({g.dy(0), g.dy(1), g.x(0), g.y(0)}, {g.dx(0)}); }
 };
@@ -280,8 +295,8 @@ using namespace axis_reductions;
 
 #ifdef __CUDACC__
 template void
-compile<Over<Summed, WideNumbers>, Over<Largest, WideNumbers>, Over<Smallest, WideNumbers>, Over<Magnitudes, Reals>,
-        Over<Squares, Reals>, Root, WhereEqual, SlopeOfL1, SlopeOfL2, SlopeOfMoments>();
+compile<Over<Deviations, Reals>, Over<Summed, WideNumbers>, Over<Largest, WideNumbers>, Over<Smallest, WideNumbers>,
+        Over<Magnitudes, Reals>, Over<Squares, Reals>, Root, WhereEqual, SlopeOfL1, SlopeOfL2, SlopeOfMoments>();
 #else
 void sum_to(Context& ctx, const View& y, const View& x, const Dims& kept, int64_t divisor) {
   if (y.count() == x.count() && divisor == 1) return ctx.copy(y, as_shape(x, y.shape()));

@@ -185,7 +185,15 @@ struct SpreadSegment {
   const int64_t* starts;
 
   void operator()(kernels::VectorTeam team, int64_t id) const {
-    for (int64_t item = starts[id]; item < starts[id + 1]; ++item) items.spread(team, item, id);
+    const int64_t first = starts[id], end = starts[id + 1];
+    if (items.width == 1 && items.rows.count < 0) {
+      for (int64_t item = first; item < end; ++item) {
+        items.dx[item] = items.share.of(item, id) * items.dy[id];
+        asm volatile("");  // segments are too short to repay the set-up of a vector loop
+      }
+    } else {
+      for (int64_t item = first; item < end; ++item) items.spread(team, item, id);
+    }
   }
 };
 

@@ -19,6 +19,15 @@ struct Offsets {
   }
 };
 
+/// A number for each item.
+struct Numbering {
+  /// That of each segment's first item. Without them they start at zero, and lie `step` apart.
+  const int64_t* firsts;
+  int64_t step;
+  /// Whether the other items count on from the first, or repeat it.
+  bool counts_on;
+};
+
 #ifndef __CUDACC__
 
 struct Segments {
@@ -30,6 +39,7 @@ struct Segments {
 
 /// Checks the lengths. If it is not told the number of items, it waits to learn it.
 Segments segments_of(Context& ctx, const View& lengths, std::optional<int64_t> items = {});
+void number_items(Context& ctx, const View& numbers, const Segments& segments, const Numbering& numbering);
 /// The segment of each item, as int64 scratch.
 View ids_of(Context& ctx, const Segments& segments);
 /// How many of the ids name each of `segments`, as int64 scratch.

@@ -12,28 +12,37 @@ struct CheckLengths {
   IndexList lengths;
   Offsets offsets;
   int64_t items;  ///< -1 if any number will do
+  int64_t most;
   Fault* fault;
   DOPPIO_HD void operator()(int64_t i) const {
-    const int64_t most = items < 0 ? INT64_MAX / offsets.segments : items;
     if (lengths[i] < 0 || lengths[i] > most) fault->report(Fault::Length, lengths[i], most);
     if (i == 0 && items >= 0 && offsets.starts[offsets.segments] != items)
       fault->report(Fault::LengthsTotal, offsets.starts[offsets.segments], items);
   }
 };
 
+template <class T>
 struct LocateItem {
-  int64_t* out;
+  T* out;
   Offsets offsets;
-  bool gives_place;
+  Numbering numbering;
   int64_t items, run;
   /// Searches for the first item of a run, and walks from there.
   DOPPIO_HD void operator()(int64_t i) const {
     int64_t segment = offsets.segment_of(i * run);
     for (int64_t item = i * run; item < std::min((i + 1) * run, int64_t{items}); ++item) {
       while (item > i * run && segment + 1 < offsets.segments && offsets.starts[segment + 1] <= item) ++segment;
-      out[item] = gives_place ? item - offsets.starts[segment] : segment;
+      const int64_t first = numbering.firsts != nullptr ? numbering.firsts[segment] : segment * numbering.step;
+      out[item] = static_cast<T>(numbering.counts_on ? first + item - offsets.starts[segment] : first);
     }
   }
+};
+
+template <class T>
+struct WriteRange {
+  T* ranges;
+  const T *starts, *lengths;
+  DOPPIO_HD void operator()(int64_t i) const { ranges[2 * i] = starts[i], ranges[2 * i + 1] = lengths[i]; }
 };
 
 struct CountId {
@@ -61,14 +70,6 @@ struct CheckAscent {
 
 #ifndef __CUDACC__
 
-View locate_items(Context& ctx, const Segments& segments, bool gives_place) {
-  const View out = ctx.scratch({segments.items}, DType::Int64);
-  const int64_t run = ctx.target().device.is_cpu() ? 1024 : 1;
-  each(ctx, ceil_div(segments.items, run),
-       LocateItem{out.raw<int64_t>(), segments.offsets(), gives_place, segments.items, run}, run);
-  return out;
-}
-
 template <bool Places>
 struct LengthsToItems {
   static constexpr auto doc =
@@ -76,8 +77,8 @@ struct LengthsToItems {
 
   static void describe(Schema& s) { s.not_inferable().takes(Indices{}).input("lengths").output("Y").view(); }
   static void run(Context& ctx, const Tensor& lengths, Tensor& y) {
-    const View located = locate_items(ctx, segments_of(ctx, lengths), Places);
-    ctx.copy(y = fresh(ctx, {DType::Int32, located.shape()}), located);
+    const Segments segments = segments_of(ctx, lengths);
+    number_items(ctx, y = fresh(ctx, {DType::Int32, {segments.items}}), segments, {nullptr, Places ? 0 : 1, Places});
   }
 };
 
@@ -90,9 +91,7 @@ struct LengthsToOffsets {
                                                                     "and where the last ends");
   }
   TensorType infer(const Tensor& lengths) const { return {lengths.dtype(), {lengths.count() + (with_end ? 1 : 0)}}; }
-  static void run(Context& ctx, const Tensor& lengths, Tensor& y) {
-    ctx.copy(y, offsets_of(ctx, lengths).slice(0, 0, y.count()));
-  }
+  static void run(Context& ctx, const Tensor& lengths, Tensor& y) { exclusive_sum(ctx, y, lengths); }
 };
 
 struct LengthsToRanges {
@@ -101,8 +100,11 @@ struct LengthsToRanges {
   static void describe(Schema& s) { s.takes(Indices{}).input("lengths").output("ranges"); }
   static TensorType infer(const Tensor& lengths) { return {lengths.dtype(), {lengths.count(), 2}}; }
   static void run(Context& ctx, const Tensor& lengths, Tensor& y) {
-    ctx.copy(y.select(1, 0), offsets_of(ctx, lengths).slice(0, 0, lengths.count()));
-    ctx.copy(y.select(1, 1), as_shape(lengths, {lengths.count()}));
+    const View starts = ctx.scratch({lengths.count()}, y.dtype());
+    exclusive_sum(ctx, starts, lengths);
+    dispatch(Indices{}, y.dtype(), [&]<class T>() {
+      each(ctx, lengths.count(), WriteRange<T>{y.raw<T>(), starts.raw<T>(), lengths.raw<T>()});
+    });
   }
 };
 
@@ -135,20 +137,33 @@ struct SegmentIdsToLengths {
 using namespace lengths;
 
 #ifdef __CUDACC__
-template void compile<CheckLengths, LocateItem, CountId, CheckAscent>();
+template void compile<CheckLengths, Over<LocateItem, Indices>, Over<WriteRange, Indices>, CountId, CheckAscent>();
 #else
 Segments segments_of(Context& ctx, const View& lengths, std::optional<int64_t> items) {
   require(lengths.rank() == 1, "the lengths must be a vector");
   require(lengths.count() > 0 || items.value_or(0) == 0, "there are {} items, but no lengths", items.value_or(0));
   Segments segments{offsets_of(ctx, lengths), items.value_or(-1)};
-  each(ctx, lengths.count(), CheckLengths{IndexList(lengths), segments.offsets(), segments.items, ctx.fault()});
+  const int64_t most = items.value_or(INT64_MAX / std::max<int64_t>(lengths.count(), 1));
+  each(ctx, lengths.count(), CheckLengths{IndexList(lengths), segments.offsets(), segments.items, most, ctx.fault()});
   if (items) return segments;
   segments.items = last_of(segments.starts);
   ctx.fault()->raise();
   return segments;
 }
 
-View ids_of(Context& ctx, const Segments& segments) { return locate_items(ctx, segments, false); }
+void number_items(Context& ctx, const View& numbers, const Segments& segments, const Numbering& numbering) {
+  const int64_t run = ctx.target().device.is_cpu() ? 1024 : 1;
+  dispatch(Indices{}, numbers.dtype(), [&]<class T>() {
+    each(ctx, ceil_div(segments.items, run),
+         LocateItem<T>{numbers.raw<T>(), segments.offsets(), numbering, segments.items, run}, run);
+  });
+}
+
+View ids_of(Context& ctx, const Segments& segments) {
+  const View ids = ctx.scratch({segments.items}, DType::Int64);
+  number_items(ctx, ids, segments, {nullptr, 1, false});
+  return ids;
+}
 
 View count_ids(Context& ctx, const View& ids, int64_t segments) {
   const View counts = ctx.scratch({segments}, DType::Int64);

@@ -19,18 +19,6 @@ struct PackedSource {
   }
 };
 
-/// The segments lie at the given starts, or else `room` apart.
-struct SegmentSource {
-  int64_t* sources;
-  Offsets offsets;
-  const int64_t* starts;
-  int64_t room;
-  DOPPIO_HD void operator()(int64_t i) const {
-    const int64_t segment = offsets.segment_of(i);
-    sources[i] = (starts != nullptr ? starts[segment] : segment * room) + i - offsets.starts[segment];
-  }
-};
-
 struct CapLength {
   int64_t* capped;
   IndexList lengths;
@@ -73,11 +61,12 @@ void pack(Context& ctx, const View& y, const View& data, const View& lengths, in
   pick_rows(ctx, y, data, sources);
 }
 
+/// The segments lie at the given starts, or else `room` apart.
 Tensor join_segments(Context& ctx, const View& data, const Dims& row, const View& lengths, const int64_t* starts,
                      int64_t room) {
   const Segments segments = segments_of(ctx, lengths);
   const View sources = ctx.scratch({segments.items}, DType::Int64);
-  each(ctx, segments.items, SegmentSource{sources.raw<int64_t>(), segments.offsets(), starts, room}, 16);
+  number_items(ctx, sources, segments, {starts, room, true});
   Tensor y = fresh(ctx, {data.dtype(), Dims{segments.items} + row});
   pick_rows(ctx, y, data, sources);
   return y;
@@ -210,7 +199,7 @@ struct ReversePackedSegs {
 using namespace packing;
 
 #ifdef __CUDACC__
-template void compile<PackedSource, SegmentSource, CapLength, ReversedSource>();
+template void compile<PackedSource, CapLength, ReversedSource>();
 #else
 void register_packing(Registry& registry) {
   registry.add<PackSegments>("PackSegments");

@@ -81,7 +81,9 @@ struct ReduceSegment {
     const Table table = tables[lookup];
     const int64_t* const offsets = all_offsets + lookup * segments;
     const int64_t length = checked_length(team, table, offsets, segment);
-    const int64_t begin = length > 0 ? offsets[segment] - offsets[0] : 0;
+    Value* const out = table.y + segment * table.y_pitch;
+    if (length == 0) return team.each(width, [&](int64_t j) { out[j] = 0; });
+    const int64_t begin = offsets[segment] - offsets[0];
     int64_t done = 0;
     const auto row = [&](int64_t k) {
       const T* const values = table.data + (sparse ? table.indices[begin + k] : begin + k) * pitch + done;
@@ -98,17 +100,16 @@ struct ReduceSegment {
         return [values, weight](int64_t j) { return weight * widen(values[j]); };
       }
     };
-    Value* const out = table.y + segment * table.y_pitch;
-    const Value share = mean && length > 0 ? 1 / static_cast<Value>(length) : 1;
-    const Value start = length > 0 ? Value{Total::kStart} : 0;
+    const Value share = mean ? 1 / static_cast<Value>(length) : 1;
+    constexpr Value kStart = Total::kStart;
 #ifndef __CUDACC__
     // Segments are short, so totals that went through memory would cost as much as the rows.
     const auto fold_in_registers = [&]<int kBlock>() {
-      for (; length > 0 && done + kBlock <= width; done += kBlock) {
+      for (; done + kBlock <= width; done += kBlock) {
         Value totals[kBlock];
         const auto first = row(0);
 #pragma omp simd
-        for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(start, first(j));
+        for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(kStart, first(j));
         for (int64_t k = 1; k < length; ++k) {
           const auto term = row(k);
 #pragma omp simd
@@ -127,10 +128,15 @@ struct ReduceSegment {
         done = width - 16;  // the last block overlaps the one before
         fold_in_registers.template operator()<16>();
       }
+      if (done == 0 && width < 8) {
+        fold_in_registers.template operator()<4>();
+        fold_in_registers.template operator()<2>();
+        fold_in_registers.template operator()<1>();
+      }
       if (done == width) return;
     }
 #endif
-    team.fold(length, width - done, start, Total{}, row,
+    team.fold(length, width - done, kStart, Total{}, row,
               [&](int64_t j, Value total) { out[done + j] = total * share; });
   }
 };

@@ -151,11 +151,7 @@ struct HalfConversion {
     if (ToHalf) s.attribute("clip", clips, "give the largest finite value, and not an infinity");
   }
   static TensorType infer(const Tensor& x) { return {kTo, x.shape(), TensorType::like(x).order}; }
-  void run(Context& ctx, const Tensor& x, Tensor& y) const {
-    constexpr float kLargestHalf = 65504;
-    ctx.copy(y, x);
-    if (clips) clip(ctx, y, -kLargestHalf, kLargestHalf);
-  }
+  void run(Context& ctx, const Tensor& x, Tensor& y) const { clips ? clip_to_half(ctx, y, x) : ctx.copy(y, x); }
   static void gradient(Gradient& g) { g.emit(ToHalf ? "HalfToFloat" : "FloatToHalf", {g.dy(0)}, {g.dx(0)}, {}); }
 };
 
