@@ -1,4 +1,4 @@
-"""Every operator and gradient at a large size, against the time to copy its bytes, and on the CPU beside Caffe2.
+"""Every operator and gradient at a large size, against the time to copy its bytes, and beside Caffe2 or PyTorch.
 
 The inputs are the tests' examples, tiled along whichever axes the operator lets grow. Convolutions are left to the
 benchmarks of models and of training, since tiling would grow their kernels.
@@ -23,6 +23,7 @@ from doppio.caffe2 import caffe2_pb2, core, workspace
 from timing import duration, geometric_mean, median_time
 
 Arrays = list[Any]
+GPU_RUNS = 10
 
 
 def results_of(name: str, inputs: Arrays, attributes: dict[str, Any]) -> tuple[dp.Tensor, ...]:
@@ -81,7 +82,7 @@ def operators_of(name: str, example: Any, size: int) -> Iterator[Any]:
 
 def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, float | None]:
     """doppio's time, the bytes read and written, and Caffe2's time if its first result is as large."""
-    runs = 10 if on_gpu else 1
+    runs = GPU_RUNS if on_gpu else 1
     given = {name: workspace.FetchBlob(name) for name in op.input}
     net = caffe2_pb2.NetDef(name="one", op=[op])
     workspace.CreateNet(net, overwrite=True)
@@ -102,18 +103,40 @@ def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, f
     return ours, moved, None
 
 
+def measure_torch(name: str, op: Any, device: str) -> float | None:
+    """The time of what PyTorch has for `op`, which has run, and is the operator `name` or a part of its gradient."""
+    equivalents = importlib.import_module("torch_equivalents")
+    wanted = [int(found[1]) for blob in op.output if (found := re.fullmatch(r"x(\d)_grad", blob))]
+    if name not in equivalents.EQUIVALENTS or not (op.type == name or (op.type == f"{name}Gradient" and wanted)):
+        return None
+    inputs = workspace.FetchBlobs([f"x{i}" for i in range(10) if workspace.HasBlob(f"x{i}")])
+    if op.type == name:
+        work = equivalents.forward(name, inputs, workspace.FetchBlob("y0"), device)
+    else:
+        work = equivalents.backward(name, inputs, wanted, device)
+    finish = equivalents.torch.get_device_module(device).synchronize
+
+    def repeat() -> None:
+        for _ in range(GPU_RUNS):
+            work()
+        finish()
+
+    return median_time(repeat) / GPU_RUNS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--mib", type=int, default=8, help="the size of each case's largest tensor")
     parser.add_argument("--caffe2", metavar="PYTHON", help="an interpreter with Caffe2")
+    parser.add_argument("--torch", action="store_true", help="also time eager PyTorch, where it has an equivalent")
     parser.add_argument("--only", default="^(?!Conv)", metavar="PATTERN", help="the operators whose examples are taken")
     options = parser.parse_args()
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "python"))
     examples = importlib.import_module("operator_examples").EXAMPLES
     size, on_gpu = options.mib << 20, options.device == "cuda"
 
-    ratios: dict[str, dict[str, float]] = {"a copy": {}, "Caffe2": {}}
+    ratios: dict[str, dict[str, float]] = {"a copy": {}, "Caffe2": {}, "PyTorch": {}}
     with ExitStack() as stack:
         stack.enter_context(core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA if on_gpu else caffe2_pb2.CPU)))
         caffe2 = stack.enter_context(Caffe2(options.caffe2)) if options.caffe2 else None
@@ -128,6 +151,8 @@ def main() -> None:
                 ratios["a copy"][op.type] = moved * seconds_per_byte / ours
                 if theirs:
                     ratios["Caffe2"][op.type] = theirs / ours
+                if options.torch and (in_torch := measure_torch(name, op, options.device)):
+                    ratios["PyTorch"][op.type] = in_torch / ours
                 row = "  ".join(f"{peer} {each[op.type]:.2f}x" for peer, each in ratios.items() if op.type in each)
                 shapes = " ".join("x".join(map(str, np.shape(workspace.FetchBlob(each)))) for each in op.input[:3])
                 print(f"{op.type:<44}{duration(ours):>10}  {row:<30} {shapes}", flush=True)

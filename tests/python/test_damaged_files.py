@@ -116,7 +116,7 @@ def test_strings_that_a_compressed_member_only_claims():
 
 
 def test_a_huge_fill(device):
-    save_nets(Path(), net(op("ConstantFill", "", "w", shape=[1 << 30]), op("Add", "x w", "y")), net())
+    save_nets(Path(), net(op("ConstantFill", "", "w", shape=[1 << 38]), op("Add", "x w", "y")), net())
     message = refusal(f"dp.load('predict_net.pb', device={device!r}).run({{'x': [1.0]}})")
     assert re.match("MemoryError .*out of .*memory", message)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import detection_references
 import doppio as dp
@@ -10,7 +11,7 @@ from layer_examples import LENGTHS_AND_STEP, gru, lstm
 from segment_examples import quantize, restored
 from support import assert_close, assert_same, floats
 
-every_width = pytest.mark.parametrize("width", [1, 2, 15, 16, 33, 100, 243])
+every_width = pytest.mark.parametrize("width", [1, 2, 7, 15, 16, 33, 100, 243])
 
 
 @every_width
@@ -106,3 +107,15 @@ def test_maps_of_any_depth(channels, layout, device):
     means = floats(2, channels, 1, 1)
     returned = dp.ops.AveragePoolGradient(x, means, means, global_pooling=1)
     assert_close(returned.numpy(), np.broadcast_to(means / maps[0, 0].size, maps.shape))
+
+
+@pytest.mark.parametrize("channels", [2, 4, 7, 19])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
+def test_depthwise_windows_of_five(channels, stride, dilation, device):
+    maps, filters = floats(1, channels, 9, 23), floats(channels, 1, 5, 5)
+    padded = np.pad(maps, [(0, 0), (0, 0), (2, 2), (2, 2)])
+    windows = sliding_window_view(padded, [4 * dilation + 1] * 2, (2, 3))[
+        :, :, ::stride, ::stride, ::dilation, ::dilation
+    ]
+    got = dp.ops.Conv(maps, filters, kernel=5, pad=2, stride=stride, dilation=dilation, group=channels, device=device)
+    assert_close(got.numpy(), np.einsum("nchwij,cij->nchw", windows, filters[:, 0]))

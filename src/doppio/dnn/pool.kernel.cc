@@ -10,14 +10,15 @@ namespace doppio::dnn {
 using namespace kernels;
 namespace {
 
-/// A few neighbouring channels of one output pixel. A planar image is a batch of planes with one channel.
-template <class T, int Lanes, class Index, bool Max>
+/// A few neighbouring channels of one output pixel. A planar image is a batch of planes with one channel, and with
+/// `Planes` above 1 so many of them share the search for a window.
+template <class T, int Lanes, int Planes, class Index, bool Max>
 struct PoolWindow {
   using Channels = Packet<T, Lanes>;
   Channels* y;
   const Channels* x;
   Pooling kind;
-  Index packets, y_pitch, x_pitch;
+  Index packets, y_pitch, x_pitch, planes;
   Geometry<Index> geometry;
 
   DOPPIO_HD void operator()(int64_t item) const {
@@ -33,36 +34,47 @@ struct PoolWindow {
       begin[i] = std::max<Index>(start, 0);
       size[i] = std::max<Index>(std::min(start + axis.kernel, axis.in) - begin[i], 0);
     }
-    Wide<T> results[Lanes];
-    for (Wide<T>& result : results) result = Max ? std::numeric_limits<Wide<T>>::lowest() : 0;
+    // The last planes overlap those before.
+    if (Planes > 1) image = std::min<Index>(image * Planes, planes - Planes);
+    const Index in_plane = geometry.pixel(1, 0, 0, 0);
+    Wide<T> results[Planes][Lanes];
+    for (auto& lanes : results) {
+      for (Wide<T>& result : lanes) result = Max ? std::numeric_limits<Wide<T>>::lowest() : 0;
+    }
     // One loop over the window, so that several loads are in flight however short its rows are.
     const Index count = size[0] * size[1] * size[2];
     const Index row_gap = geometry.width().in - size[2];
     const Index frame_gap = (geometry.height().in - size[1]) * geometry.width().in;
-    constexpr int kInFlight = Max || Lanes > 1 ? 9 : 25;
+    constexpr int kInFlight = Planes > 1 ? 3 : Max || Lanes > 1 ? 9 : 25;
     Index at = geometry.pixel(image, begin[0], begin[1], begin[2]);
     const Index first = at;
     for (Index done = 0, h = 0, w = 0; done < count; done += kInFlight) {
       // Past the window's end the first pixel is loaded again, which a maximum does not mind.
-      Channels values[kInFlight];
+      Channels values[kInFlight][Planes];
       for (int i = 0; i < kInFlight; ++i) {
-        values[i] = x[(done + i < count ? at : first) * x_pitch + packet];
+        for (int plane = 0; plane < Planes; ++plane)
+          values[i][plane] = x[((done + i < count ? at : first) + plane * in_plane) * x_pitch + packet];
         ++at;
         if (++w == size[2]) w = 0, at += row_gap, ++h;
         if (h == size[1]) h = 0, at += frame_gap;
       }
       for (int i = 0; i < kInFlight; ++i) {
-        for (int lane = 0; lane < Lanes && (Max || done + i < count); ++lane) {
-          const Wide<T> value = widen(values[i].lanes[lane]);
-          results[lane] = Max ? std::fmax(results[lane], value) : results[lane] + value;
+        for (int k = 0; k < Planes * Lanes && (Max || done + i < count); ++k) {
+          const Wide<T> value = widen(values[i][k / Lanes].lanes[k % Lanes]);
+          Wide<T>& result = results[k / Lanes][k % Lanes];
+          result = Max ? std::fmax(result, value) : result + value;
         }
       }
     }
     const auto divisor = static_cast<Wide<T>>(kind == Pooling::AverageWithPadding ? geometry.taps() : count);
-    Channels out;
-    for (int lane = 0; lane < Lanes; ++lane)
-      out.lanes[lane] = convert<T>(Max ? results[lane] : results[lane] / divisor);
-    y[pixel * y_pitch + packet] = out;
+    const Index out_plane = geometry.depth().out * geometry.height().out * geometry.width().out;
+    const Index target = Planes > 1 ? image * out_plane + pixel % out_plane : pixel;
+    for (int plane = 0; plane < Planes; ++plane) {
+      Channels out;
+      for (int lane = 0; lane < Lanes; ++lane)
+        out.lanes[lane] = convert<T>(Max ? results[plane][lane] : results[plane][lane] / divisor);
+      y[(target + plane * out_plane) * y_pitch + packet] = out;
+    }
   }
 };
 
@@ -110,23 +122,29 @@ void PoolKernel::operator()(B on) const {
       return for_each_row(on, y.count(), size,
                           PoolPlane<T>{y.raw<T>(), x.raw<T>(), kind, size, in.channels, out.pitch, in.pitch});
     }
-    const auto slide = [&]<int Lanes, class Index>() {
+    const auto slide = [&]<int Lanes, class Index, int Planes = 1>() {
+      const int64_t planes = y.size(0) * y.size(1);
+      const int64_t items = Planes > 1 ? y.count() / planes * ceil_div(planes, Planes) : y.count() / Lanes;
       const auto packets = [](int64_t elements) { return static_cast<Index>(elements / Lanes); };
       const auto start = [&]<bool Max>() {
-        for_each(on, y.count() / Lanes,
-                 PoolWindow<T, Lanes, Index, Max>{y.raw<Packet<T, Lanes>>(),
-                                                  x.raw<Packet<T, Lanes>>(),
-                                                  kind,
-                                                  packets(in.channels),
-                                                  packets(out.pitch),
-                                                  packets(in.pitch),
-                                                  {y, x, window}});
+        for_each(on, items,
+                 PoolWindow<T, Lanes, Planes, Index, Max>{y.raw<Packet<T, Lanes>>(),
+                                                          x.raw<Packet<T, Lanes>>(),
+                                                          kind,
+                                                          packets(in.channels),
+                                                          packets(out.pitch),
+                                                          packets(in.pitch),
+                                                          static_cast<Index>(planes),
+                                                          {y, x, window}});
       };
       kind == Pooling::Max ? start.template operator()<true>() : start.template operator()<false>();
     };
     // On the CPU float32 has a kernel of its own, so only a GPU is worth more variants.
     if constexpr (std::is_same_v<B, Cuda>) {
       if (small && word == 16 && !whole_plane) return slide.template operator()<16 / sizeof(T), int32_t>();
+      constexpr int kPlanes = 8;
+      if (small && planar && y.size(0) * y.size(1) >= kPlanes && y.count() >= 4 * kPlanes * kFillsAGpu)
+        return slide.template operator()<1, int32_t, kPlanes>();
       if (small) return slide.template operator()<1, int32_t>();
     }
     slide.template operator()<1, int64_t>();

@@ -33,9 +33,14 @@ DOPPIO_HD inline int64_t count_above(const Rank* ranks, int64_t count, Rank floo
   return above;
 }
 
+/// The bits that suffice to order some ranks, if those that tie in them keep their order.
+struct RankBits {
+  int begin = 0, end = 64;
+};
+
 /// Each row of `out` gets the largest of that row of `in`, which is no shorter, in descending order.
 /// Both are contiguous matrices of Rank, with the dtype int64.
-void keep_largest(Cpu on, const View& out, const View& in);
-void keep_largest(Cuda on, const View& out, const View& in);
+void keep_largest(Cpu on, const View& out, const View& in, RankBits bits = {});
+void keep_largest(Cuda on, const View& out, const View& in, RankBits bits = {});
 
 }  // namespace doppio::kernels

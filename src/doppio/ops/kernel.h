@@ -82,6 +82,16 @@ struct MapKernel {
   }
 };
 
+/// The width to declare for rows. Where short ones abound, a GPU thread takes several items, because finding the row
+/// and combining across threads would cost more than the reads.
+template <class B>
+int64_t team_width(B, int64_t rows, int64_t width) {
+  static const int64_t kItems = atoi(getenv("X_ITEMS") ?: "8"), kLeast = atoi(getenv("X_LEAST") ?: "8"),
+                       kFillsAGpu = 1 << 17;
+  if (!std::is_same_v<B, kernels::Cuda> || width >= 256 || rows == 0) return width;
+  return std::min(width, std::max({width / kItems, kLeast, kFillsAGpu / rows}));
+}
+
 template <class F>
 struct LoopKernel {
   F body;
@@ -94,9 +104,9 @@ struct LoopKernel {
     if constexpr (std::is_invocable_v<F, int64_t>) {
       kernels::for_each(on, count, body, width);
     } else if constexpr (requires { F::kShared; }) {
-      kernels::for_each_shared_row(on, count, width, body);
+      kernels::for_each_shared_row(on, count, team_width(on, count, width), body);
     } else {
-      kernels::for_each_row(on, count, width, body);
+      kernels::for_each_row(on, count, team_width(on, count, width), body);
     }
   }
 };

@@ -96,7 +96,7 @@ struct AlongColumns : Reduction<F> {
 /// The width to declare for rows that are reduced. Where short rows abound, a GPU thread takes several terms, because
 /// combining across threads would cost more than the reads.
 template <class B>
-int64_t team_width(B, int64_t rows, int64_t width) {
+int64_t reduced_width(B, int64_t rows, int64_t width) {
   return std::is_same_v<B, kernels::Cuda> && rows >= 8192 && width <= 256 ? ceil_div(width, 8) : width;
 }
 
@@ -109,7 +109,7 @@ struct ReduceKernel {
     const int64_t results = work.outer * work.parts;
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1
-        ? kernels::for_each_row(on, results, team_width(on, results, work.run), AlongRows<F>{work})
+        ? kernels::for_each_row(on, results, reduced_width(on, results, work.run), AlongRows<F>{work})
         : kernels::for_each_row(on, results * work.tiles, work.tile * (std::is_same_v<B, kernels::Cuda> ? 1 : work.run),
                                 AlongColumns<F>{work});
   }
@@ -154,8 +154,11 @@ void reduce_to(Context& ctx, const View& y, const Dims& shape, const Dims& kept,
 /// Sums a contiguous tensor of any numbers into a contiguous `y`, over the axes along which `kept` broadcasts to it.
 void sum_to(Context& ctx, const View& y, const View& x, const Dims& kept, int64_t divisor = 1);
 inline void sum_all(Context& ctx, const View& y, const View& x, int64_t divisor = 1) { sum_to(ctx, y, x, {}, divisor); }
-/// The sum of the squares of a contiguous float32 or float64 tensor.
-void sum_squares(Context& ctx, const View& y, const View& x, int64_t divisor = 1);
+/// The same for the squares of float32 or float64.
+void sum_squares_to(Context& ctx, const View& y, const View& x, const Dims& kept, int64_t divisor = 1);
+inline void sum_squares(Context& ctx, const View& y, const View& x, int64_t divisor = 1) {
+  sum_squares_to(ctx, y, x, {}, divisor);
+}
 
 #endif
 

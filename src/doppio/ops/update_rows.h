@@ -1,70 +1,149 @@
 // Changing the rows of a table that indices name. The changes to one row happen one after another, in their order.
 #pragma once
 
+#include "doppio/kernels/search.h"
 #include "doppio/ops/kernel.h"
+#include "doppio/ops/maps.h"
 
 namespace doppio::ops {
 
-/// Calls `change(team, row, k)` for each position k of the indices.
+/// The positions of the indices that name one row, in their order.
+struct Positions {
+  const uint64_t* keys;
+  int64_t count;
+
+  DOPPIO_HD int64_t operator[](int64_t i) const { return static_cast<uint32_t>(~keys[i]); }
+
+  /// Calls `use(k, load(k))` for each. The loads run ahead, or a row that is named often would wait for each in turn.
+  template <class Load, class Use>
+  DOPPIO_HD void each(const Load& load, const Use& use) const {
+    constexpr int kAhead = 16;
+    int64_t i = 0;
+    for (; i + kAhead <= count; i += kAhead) {
+      decltype(load(0)) values[kAhead];
+      for (int u = 0; u < kAhead; ++u) values[u] = load((*this)[i + u]);
+      for (int u = 0; u < kAhead; ++u) use((*this)[i + u], values[u]);
+    }
+    for (; i < count; ++i) use((*this)[i], load((*this)[i]));
+  }
+};
+
+/// What a GPU has of the indices: each row and position as an inverted pair, sorted, and zeros for the bad ones.
+struct SortedIndices {
+  const uint64_t* keys;
+  int64_t count;
+
+  DOPPIO_HD int64_t row(int64_t item) const { return static_cast<int64_t>(~keys[item] >> 32); }
+  /// None, unless the item is the first of its row.
+  DOPPIO_HD Positions positions(int64_t item) const {
+    const int64_t own = row(item);
+    if (keys[item] == 0 || (item > 0 && row(item - 1) == own)) return {keys, 0};
+    return {keys + item, kernels::last_where(item, count, [&](int64_t i) { return row(i) == own; }) - item + 1};
+  }
+};
+
+/// On a GPU a thread takes one column of a row through all its changes, in `change.column(row, j, positions)`.
 template <class F>
-struct InOrder {
+struct InColumns {
   F change;
-  IndexList indices;
-  int64_t count, rows;
-  /// A GPU has the rows and positions sorted, as inverted pairs. On the CPU each of a few owners picks out its rows.
-  const uint64_t* sorted;
-  uint32_t owners;
-  Fault* fault;
+  SortedIndices sorted;
+  int64_t width;
+
+  DOPPIO_HD void operator()(int64_t item) const {
+    const int64_t j = take_digit(item, width);
+    const Positions positions = sorted.positions(item);
+    if (positions.count > 0) change.column(sorted.row(item), j, positions);
+  }
+};
+
+/// For changes in which a row's columns depend on each other.
+template <class F>
+struct InRows {
+  F change;
+  SortedIndices sorted;
 
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t item) const {
-    if (sorted == nullptr) {
-      for (int64_t k = 0; k < count; ++k) {
-        const int64_t row = indices[k];
-        if ((owners == 1 || static_cast<uint32_t>(row) % owners == item) && fault->check_index(row, rows))
-          change(team, row, k);
-      }
-      return;
-    }
-    const uint64_t row = ~sorted[item] >> 32;
-    if constexpr (requires { F::kLastWins; }) {
-      const bool is_last = item + 1 == count || ~sorted[item + 1] >> 32 != row;
-      if (sorted[item] != 0 && is_last) change(team, row, static_cast<uint32_t>(~sorted[item]));
-      return;
-    }
-    if (sorted[item] == 0 || (item > 0 && ~sorted[item - 1] >> 32 == row)) return;
-    for (; item < count && ~sorted[item] >> 32 == row; ++item) change(team, row, static_cast<uint32_t>(~sorted[item]));
+    const Positions positions = sorted.positions(item);
+    for (int64_t i = 0; i < positions.count; ++i) change(team, sorted.row(item), positions[i]);
+  }
+};
+
+/// Adds weighted slices to rows.
+template <class T>
+struct Accumulate {
+  T* data;
+  const T* slices;
+  const float* weights;
+  int64_t weight_step;  ///< 0 if the slices share one weight, or 1
+  int64_t width;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
+    T* const out = data + row * width;
+    const T factor = weights[k * weight_step];
+    team.each(width, [&](int64_t j) { out[j] += factor * slices[k * width + j]; });
+  }
+  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
+    T total = data[row * width + j];
+    positions.each([&](int64_t k) { return weights[k * weight_step] * slices[k * width + j]; },
+                   [&](int64_t, T term) { total += term; });
+    data[row * width + j] = total;
   }
 };
 
 #ifndef __CUDACC__
 
+/// On the CPU each of a few owners picks out its rows, and calls `change(team, row, k)` for each position k.
+template <class F>
+struct ByOwner {
+  F change;
+  IndexList indices;
+  int64_t count, rows;
+  uint32_t owners;
+  Fault* fault;
+
+  void operator()(kernels::VectorTeam team, int64_t owner) const {
+    for (int64_t k = 0; k < count; ++k) {
+      const int64_t row = indices[k];
+      if ((owners == 1 || static_cast<uint32_t>(row) % owners == owner) && fault->check_index(row, rows))
+        change(team, row, k);
+    }
+  }
+};
+
 const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows);
 
 class RowUpdates {
  public:
-  RowUpdates(Context& ctx, const View& indices, int64_t rows, int64_t width)
+  RowUpdates(Context& ctx, const View& indices, int64_t rows)
       : ctx_(ctx),
         indices_(indices),
         count_(indices.count()),
         rows_(rows),
-        width_(width),
         sorted_(ctx.target().device.is_gpu() && count_ > 0 ? sort_by_row(ctx, indices, rows) : nullptr) {}
 
   template <class F>
   void operator()(const F& change) const {
     // Owners of narrower rows would share cache lines, and take longer to pick a row than to change it.
     constexpr int64_t kWorthThreads = 1 << 15, kNarrowest = 8;
+    const int64_t width = change.width;
     if (count_ == 0) return;
-    const int owners = count_ * width_ < kWorthThreads || width_ < kNarrowest ? 1 : available_threads();
-    const InOrder<F> kernel{change, indices_, count_, rows_, sorted_, static_cast<uint32_t>(owners), ctx_.fault()};
-    sorted_ != nullptr ? each_row(ctx_, count_, width_, kernel) : each_row(ctx_, owners, count_ * width_, kernel);
+    if (sorted_ == nullptr) {
+      const uint32_t owners = count_ * width < kWorthThreads || width < kNarrowest ? 1 : available_threads();
+      for_each_row(kernels::Cpu{}, owners, count_ * width,
+                   ByOwner<F>{change, indices_, count_, rows_, owners, ctx_.fault()});
+    } else if constexpr (requires { &F::column; }) {
+      each(ctx_, count_ * width, InColumns<F>{change, {sorted_, count_}, width}, 8);
+    } else {
+      each_row(ctx_, count_, width, InRows<F>{change, {sorted_, count_}});
+    }
   }
 
  private:
   Context& ctx_;
   IndexList indices_;
-  int64_t count_, rows_, width_;
+  int64_t count_, rows_;
   const uint64_t* sorted_;
 };
 

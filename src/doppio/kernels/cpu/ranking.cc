@@ -19,7 +19,7 @@ void sort_descending(Rank* ranks, int64_t count) {
 
 }  // namespace
 
-void keep_largest(Cpu, const View& out, const View& in) {
+void keep_largest(Cpu, const View& out, const View& in, RankBits) {
   constexpr int64_t kRanksPerThread = 16384;
   const int64_t wanted = out.size(1);
   const int64_t given = in.size(1);

@@ -1,4 +1,7 @@
 // Blocks sort short runs, which are then merged several at a time. No run keeps more than the result wants.
+// One long row that is wanted whole is sorted by its digits.
+#include <cub/device/device_radix_sort.cuh>
+
 #include "doppio/device/scratch.h"
 #include "doppio/kernels/cuda/for_each.cuh"
 #include "doppio/kernels/ranking.h"
@@ -69,10 +72,24 @@ struct Merge {
   }
 };
 
+void sort_by_digits(Cuda on, const View& out, const View& in, RankBits bits) {
+  size_t bytes = 0;
+  const auto sort = [&](void* scratch) {
+    cuda::check(cub::DeviceRadixSort::SortKeysDescending(scratch, bytes, in.raw<const Rank>(), out.raw<Rank>(),
+                                                         in.count(), bits.begin, bits.end,
+                                                         static_cast<cudaStream_t>(on.stream().native())));
+  };
+  sort(nullptr);
+  sort(Scratch(on.stream(), static_cast<int64_t>(bytes)).data());
+}
+
 }  // namespace
 
-void keep_largest(Cuda on, const View& out, const View& in) {
+void keep_largest(Cuda on, const View& out, const View& in, RankBits bits) {
+  constexpr int64_t kRanksPerBit = 4096;
   if (out.count() == 0) return;
+  if (out.size(1) == in.count() && in.count() > kRanksPerBit * (bits.end - bits.begin + 8))
+    return sort_by_digits(on, out, in, bits);
   const int64_t rows = out.size(0);
   std::optional<Scratch> memory[2];
   int turn = 0;

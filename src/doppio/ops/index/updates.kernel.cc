@@ -1,4 +1,5 @@
 // Operators that write where indices say.
+#include "doppio/kernels/ranking.h"
 #include "doppio/ops/maps.h"
 #include "doppio/ops/update_rows.h"
 
@@ -17,7 +18,6 @@ struct KeyOfIndex {
 
 template <class T>
 struct Assign {
-  static constexpr bool kLastWins = true;
   T* data;
   const T* slices;
   int64_t width;
@@ -25,21 +25,28 @@ struct Assign {
   DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
     team.each(width, [&](int64_t j) { data[row * width + j] = slices[k * width + j]; });
   }
+  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
+    data[row * width + j] = slices[positions[positions.count - 1] * width + j];
+  }
 };
 
-/// Adds a weighted slice to a row, or without slices scales the row.
+/// Once for each time that the row is named.
 template <class T>
-struct Accumulate {
+struct ScaleRow {
   T* data;
-  const T* slices;
   const float* weight;
   int64_t width;
   template <class Team>
-  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
-    T* const out = data + row * width;
+  DOPPIO_HD void operator()(Team team, int64_t row, int64_t) const {
     const T factor = *weight;
-    if (slices != nullptr) return team.each(width, [&](int64_t j) { out[j] += factor * slices[k * width + j]; });
-    if (factor != 1) team.each(width, [&](int64_t j) { out[j] *= factor; });
+    if (factor != 1) team.each(width, [&](int64_t j) { data[row * width + j] *= factor; });
+  }
+  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
+    const T factor = *weight;
+    if (factor == 1) return;
+    T value = data[row * width + j];
+    for (int64_t i = 0; i < positions.count; ++i) value *= factor;
+    data[row * width + j] = value;
   }
 };
 
@@ -85,9 +92,9 @@ struct ReturnPick {
 };
 
 template <class T>
-using Assigning = InOrder<Assign<T>>;
+using Assigning = InColumns<Assign<T>>;
 template <class T>
-using Accumulating = InOrder<Accumulate<T>>;
+using Accumulating = Types<InColumns<ScaleRow<T>>, InColumns<Accumulate<T>>>;
 using Words = Types<uint8_t, int32_t>;
 
 #ifndef __CUDACC__
@@ -97,7 +104,7 @@ void assign_rows(Context& ctx, const View& data, const View& indices, const View
   const bool aligned = (bytes | address_of(data.raw()) | address_of(slices.raw())) % 4 == 0;
   dispatch(Words{}, aligned ? DType::Int32 : DType::UInt8, [&]<class T>() {
     const int64_t width = bytes / int64_t{sizeof(T)};
-    RowUpdates(ctx, indices, data.size(0), width)(Assign<T>{data.raw<T>(), slices.raw<T>(), width});
+    RowUpdates(ctx, indices, data.size(0))(Assign<T>{data.raw<T>(), slices.raw<T>(), width});
   });
 }
 
@@ -147,11 +154,11 @@ struct ScatterWeightedSum {
                   Tensor& y) {
     ctx.updated(y, data);
     const int64_t width = as_rows(y).size(1);
-    const RowUpdates update(ctx, indices, y.size(0), width);
+    const RowUpdates update(ctx, indices, y.size(0));
     dispatch(Reals{}, y.dtype(), [&]<class T>() {
-      update(Accumulate<T>{y.raw<T>(), nullptr, weight.raw<float>(), width});
+      update(ScaleRow<T>{y.raw<T>(), weight.raw<float>(), width});
       for (size_t i = 0; i < pairs.size(); i += 2)
-        update(Accumulate<T>{y.raw<T>(), pairs[i]->raw<T>(), pairs[i + 1]->raw<float>(), width});
+        update(Accumulate<T>{y.raw<T>(), pairs[i]->raw<T>(), pairs[i + 1]->raw<float>(), 0, width});
     });
   }
 };
@@ -233,7 +240,8 @@ const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows) {
   const View keys = ctx.scratch({1, indices.count()}, DType::Int64);
   const View sorted = ctx.scratch(keys.shape(), DType::Int64);
   each(ctx, keys.count(), KeyOfIndex{keys.raw<uint64_t>(), IndexList(indices), rows, ctx.fault()});
-  keep_largest(ctx, sorted, keys);
+  const kernels::RankBits bits{32, 32 + static_cast<int>(std::bit_width(static_cast<uint64_t>(rows) | 1))};
+  ctx.launch([sorted, keys, bits](auto on) { kernels::keep_largest(on, sorted, keys, bits); });
   return sorted.raw<uint64_t>();
 }
 

@@ -38,11 +38,19 @@ struct Border {
       team.each(count, [&](int64_t j) { visit(first[j * step], inner[j * inner_step]); });
     };
     if (by_pixel) return run(outer, pixel(item.x), channels, 1, image.channel_stride);
+#ifdef __CUDACC__
+    // A border by itself would leave most of the team idle.
+    team.each(padded.width, [&](int64_t x) {
+      Plain* const inner = pixel(x);
+      inner != nullptr ? visit(outer[x * padded.x_stride], *inner) : visit(outer[x * padded.x_stride], nullptr);
+    });
+#else
     const int64_t begin = std::clamp<int64_t>(left, 0, padded.width);
     const int64_t end = std::clamp<int64_t>(left + image.width, begin, padded.width);
     run(outer + begin * padded.x_stride, pixel(begin), end - begin, padded.x_stride, image.x_stride);
     for (int64_t x = begin > 0 ? 0 : end; x < padded.width; x = x + 1 == begin ? end : x + 1)
       run(outer + x * padded.x_stride, pixel(x), 1, 1, 1);
+#endif
   }
 };
 
@@ -128,6 +136,9 @@ struct PadImage {
     const Border border{mode, pads.top, pads.left};
     const View padded = IsGradient ? in : out;
     const int64_t width = padded.size(padded.strides()[1] == 1 ? 1 : 3);
+    const bool crops = std::min({pads.top, pads.bottom, pads.left, pads.right}) < 0;
+    if (IsGradient && mode == Mode::Constant && !crops)
+      return ctx.copy(out, in.slice(2, pads.top, out.size(2)).slice(3, pads.left, out.size(3)));
     if (IsGradient) ctx.fill(out, 0);
     if (width == 0) return;
     const Maps<float> to(out);

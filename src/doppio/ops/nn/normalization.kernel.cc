@@ -90,8 +90,7 @@ void SoftmaxKernel::operator()(B on) const {
       if (x.size(1) <= 1024 && x.size(0) >= kFillsAGpu) return in_registers.template operator()<32, 32>();
     }
     constexpr bool kTwice = is_half<T> || std::is_same_v<B, Cuda>;
-    for_each_row(on, x.size(0), team_width(on, x.size(0), x.size(1)),
-                 SoftmaxRow<T, kTwice>{y.raw<T>(), x.raw<T>(), x.size(1)});
+    for_each_row(on, x.size(0), x.size(1), SoftmaxRow<T, kTwice>{y.raw<T>(), x.raw<T>(), x.size(1)});
   });
 }
 template void SoftmaxKernel::operator()(Backend) const;

@@ -21,31 +21,42 @@ DOPPIO_HD W slope_of(Kind kind, W input, W result, W p, W taps) {
   return result > 0 ? slope : 0;
 }
 
-/// The images are (outer, pixel, inner).
-template <class T>
+/// The images are (outer, pixel, inner). So many of the outer share the search for a pixel's windows.
+template <class T, int Outer = 1>
 struct ReturnFromWindows {
   T* dx;
   const T *x, *y, *dy;
   Covering covering;
-  int64_t inner;
+  int64_t outer, inner;
   Kind kind;
   float p;
 
-  DOPPIO_HD void operator()(int64_t i) const {
+  DOPPIO_HD void operator()(int64_t item) const {
     using W = Wide<T>;
-    int64_t outer = i;
-    const int64_t lane = take_digit(outer, inner);
-    const int64_t pixel = take_digit(outer, covering.input_pixels());
-    const W own = widen(x[i]);
-    W total = 0;
+    const int64_t lane = inner > 1 ? take_digit(item, inner) : 0;
+    const int64_t pixel = take_digit(item, covering.input_pixels());
+    const int64_t in_step = covering.input_pixels() * inner, out_step = covering.output_pixels() * inner;
+    // The last overlap those before.
+    const int64_t first = std::min(item * Outer, outer - Outer), i = first * in_step + pixel * inner + lane;
+    const bool averages = kind == Kind::Average || kind == Kind::AverageWithPadding;
+    W own[Outer], totals[Outer] = {};
+    for (int u = 0; u < Outer; ++u) own[u] = averages ? 0 : widen(x[i + u * in_step]);
     covering.for_each_window(pixel, [&](int64_t window, int64_t, int64_t inside) {
-      const int64_t at = (outer * covering.output_pixels() + window) * inner + lane;
+      const int64_t at = first * out_step + window * inner + lane;
       const auto taps = static_cast<W>(kind == Kind::Average ? inside : covering.geometry.taps());
-      total += widen(dy[at]) * slope_of<W>(kind, own, widen(y[at]), p, taps);
+      const auto add = [&](Kind known) {
+        for (int u = 0; u < Outer; ++u)
+          totals[u] += widen(dy[at + u * out_step]) * slope_of<W>(known, own[u], widen(y[at + u * out_step]), p, taps);
+      };
+      averages ? add(Kind::Average) : kind == Kind::Max ? add(Kind::Max) : add(Kind::Lp);
     });
-    dx[i] = convert<T>(total);
+    for (int u = 0; u < Outer; ++u) dx[i + u * in_step] = convert<T>(totals[u]);
   }
 };
+
+constexpr int kPlanesAtOnce = 8;
+template <class T>
+using ReturnToElement = ReturnFromWindows<T>;
 
 /// Max and the averages, for channels-last images, whose channels share the search for the windows.
 struct ReturnByPixel {
@@ -103,11 +114,9 @@ struct ThroughResponse {
 /// For the CPU and NCHW.
 template <Kind K>
 struct ReturnToPlanes : ReturnFromWindows<float> {
-  int64_t planes;
-
   void operator()(int64_t group) const {
     const int64_t pixels = covering.input_pixels(), windows = covering.output_pixels();
-    const int64_t first = group * covering.cached_planes(), end = std::min(first + covering.cached_planes(), planes);
+    const int64_t first = group * covering.cached_planes(), end = std::min(first + covering.cached_planes(), outer);
     const float least = kind == Kind::AverageWithPadding ? static_cast<float>(covering.geometry.taps()) : 0;
     std::fill(dx + first * pixels, dx + end * pixels, 0);
     covering.for_each_pair(first, end, [&, p = p](int64_t plane, int64_t pixel, int64_t window, int64_t, float inside) {
@@ -196,14 +205,21 @@ struct PoolGradient {
                           ReturnByPixel{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind});
         }
       }
-      const ReturnFromWindows<T> elements{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, inner, kind, p};
+      if (dx.count() == 0) return;
+      const int64_t outer = dx.count() / inner / covering.input_pixels();
+      const auto kernel = [&]<int Outer = 1>() {
+        return ReturnFromWindows<T, Outer>{dx.raw<T>(), dense(x), dense(y), dense(dy), covering, outer, inner, kind, p};
+      };
       if constexpr (std::is_same_v<T, float>) {
         if (ctx.target().device.is_cpu() && suits_planes(x)) {
-          const int64_t planes = x.size(0) * x.size(1), groups = ceil_div(planes, covering.cached_planes());
-          return for_each(kernels::Cpu{}, groups, ReturnToPlanes<K>{elements, planes}, 4 * dx.count() / groups);
+          const int64_t groups = ceil_div(outer, covering.cached_planes());
+          return for_each(kernels::Cpu{}, groups, ReturnToPlanes<K>{kernel()}, 4 * dx.count() / groups);
         }
+        if (ctx.target().device.is_gpu() && outer >= 8 * kPlanesAtOnce)
+          return each(ctx, dx.count() / outer * ceil_div(outer, kPlanesAtOnce),
+                      kernel.template operator()<kPlanesAtOnce>(), 64);
       }
-      each(ctx, dx.count(), elements, 32);
+      each(ctx, dx.count(), kernel(), 32);
     });
   }
 };
@@ -249,7 +265,8 @@ struct LRNGradient {
 using namespace pool_gradients;
 
 #ifdef __CUDACC__
-template void compile<Over<ReturnFromWindows, Floats>, ReturnByPixel, PowerOfSize, ShareOfScale, ThroughResponse>();
+template void compile<Over<ReturnToElement, Floats>, ReturnFromWindows<float, kPlanesAtOnce>, ReturnByPixel,
+                      PowerOfSize, ShareOfScale, ThroughResponse>();
 #else
 void register_pool_gradients(Registry& registry) {
   registry.add<LpPool>("LpPool");

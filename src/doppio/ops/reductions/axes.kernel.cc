@@ -303,8 +303,8 @@ void sum_to(Context& ctx, const View& y, const View& x, const Dims& kept, int64_
   reduce_as<Summed, WideNumbers>(ctx, y, x, kept, divisor);
 }
 
-void sum_squares(Context& ctx, const View& y, const View& x, int64_t divisor) {
-  reduce_as<Squares, Reals>(ctx, y, x, {}, divisor);
+void sum_squares_to(Context& ctx, const View& y, const View& x, const Dims& kept, int64_t divisor) {
+  reduce_as<Squares, Reals>(ctx, y, x, kept, divisor);
 }
 
 void extreme_to(Context& ctx, const View& y, const View& x, const Dims& kept, bool largest) {

@@ -1,5 +1,7 @@
 // Conversions between lengths, offsets and segment ids.
 #include "doppio/ops/segments/lengths.h"
+
+#include "doppio/kernels/search.h"
 #ifndef __CUDACC__
 #include "doppio/ops/index/gather.kernel.h"
 #include "doppio/ops/reductions/extremes.h"
@@ -31,7 +33,7 @@ struct LocateItem {
   DOPPIO_HD void operator()(int64_t i) const {
     int64_t segment = offsets.segment_of(i * run);
     for (int64_t item = i * run; item < std::min((i + 1) * run, int64_t{items}); ++item) {
-      while (item > i * run && segment + 1 < offsets.segments && offsets.starts[segment + 1] <= item) ++segment;
+      segment = kernels::last_where(segment, offsets.segments, [&](int64_t s) { return offsets.starts[s] <= item; });
       const int64_t first = numbering.firsts != nullptr ? numbering.firsts[segment] : segment * numbering.step;
       out[item] = static_cast<T>(numbering.counts_on ? first + item - offsets.starts[segment] : first);
     }
@@ -152,7 +154,7 @@ Segments segments_of(Context& ctx, const View& lengths, std::optional<int64_t> i
 }
 
 void number_items(Context& ctx, const View& numbers, const Segments& segments, const Numbering& numbering) {
-  const int64_t run = ctx.target().device.is_cpu() ? 1024 : 1;
+  const int64_t run = ctx.target().device.is_cpu() ? 1024 : std::clamp<int64_t>(segments.items >> 18, 1, 8);
   dispatch(Indices{}, numbers.dtype(), [&]<class T>() {
     each(ctx, ceil_div(segments.items, run),
          LocateItem<T>{numbers.raw<T>(), segments.offsets(), numbering, segments.items, run}, run);

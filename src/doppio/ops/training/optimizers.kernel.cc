@@ -16,18 +16,39 @@ struct Apply {
   float* extras[2];
   int64_t width, count;
 
+  DOPPIO_HD typename Rule::State load(int64_t at) const {
+    typename Rule::State values;
+    for (size_t s = 0; s < Rule::kStates; ++s) values[s] = before[s][at];
+    return values;
+  }
+  DOPPIO_HD void store(int64_t at, const typename Rule::State& values) const {
+    for (size_t s = 0; s < Rule::kStates; ++s) after[s][at] = values[s];
+  }
+  DOPPIO_HD void report(int64_t at, Reported reported) const {
+    extras[0][at] = reported.first;
+    if (Rule::kExtras > 1 && extras[1] != nullptr) extras[1][at] = reported.second;
+  }
+
   template <bool Extras, class Team>
   DOPPIO_HD void span(Team team, int64_t state, int64_t item, int64_t size) const {
     const Apply self = *this;
     const float lr = *rate;
     team.each(size, [&](int64_t j) {
-      typename Rule::State values;
-      for (size_t s = 0; s < Rule::kStates; ++s) values[s] = self.before[s][state + j];
+      typename Rule::State values = self.load(state + j);
       const Reported reported = self.rule(values, self.gradient[item + j], lr);
-      for (size_t s = 0; s < Rule::kStates; ++s) self.after[s][state + j] = values[s];
-      if (Extras) self.extras[0][item + j] = reported.first;
-      if (Extras && Rule::kExtras > 1 && self.extras[1] != nullptr) self.extras[1][item + j] = reported.second;
+      self.store(state + j, values);
+      if (Extras) self.report(item + j, reported);
     });
+  }
+  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
+    const float lr = *rate;
+    typename Rule::State values = load(row * width + j);
+    positions.each([&](int64_t k) { return gradient[k * width + j]; },
+                   [&](int64_t k, float g) {
+                     const Reported reported = rule(values, g, lr);
+                     if (extras[0] != nullptr) report(k * width + j, reported);
+                   });
+    store(row * width + j, values);
   }
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
@@ -65,6 +86,31 @@ struct ApplyByRow {
   }
 };
 
+/// Without weight decay ApplyByRow's steps do not depend on the parameters, so a GPU finds them first, as one column.
+struct StepOfRow {
+  float* moments;
+  float* steps;  ///< at first the sum of the squares of each row of the gradient
+  const float* rate;
+  float epsilon, terms;
+  static constexpr int64_t width = 1;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team, int64_t row, int64_t k) const {
+    advance(moments[row], k, steps[k], *rate);
+  }
+  DOPPIO_HD void column(int64_t row, int64_t, const Positions& positions) const {
+    const float lr = *rate;
+    float moment = moments[row];
+    positions.each([&](int64_t k) { return steps[k]; },
+                   [&](int64_t k, float squares) { advance(moment, k, squares, lr); });
+    moments[row] = moment;
+  }
+  DOPPIO_HD void advance(float& moment, int64_t k, float squares, float lr) const {
+    moment += squares / terms;
+    steps[k] = lr / (std::sqrt(moment) + epsilon);
+  }
+};
+
 /// On the device, so that a graph can replay Adam.
 struct StartCorrection {
   float* correction;
@@ -87,7 +133,7 @@ struct TrustRatio {
 };
 
 template <class Rule>
-using ApplySparsely = InOrder<Apply<Rule>>;
+using ApplySparsely = InColumns<Apply<Rule>>;
 using SparseRules = Types<Adagrad, Adadelta, Adam, Momentum<2>>;
 
 #ifndef __CUDACC__
@@ -183,7 +229,7 @@ struct Optimizer {
     }
     if constexpr (Sparse) {
       apply.width = as_rows(*in[states[0]]).size(1);
-      RowUpdates(ctx, *in[indices], in[states[0]]->size(0), apply.width)(apply);
+      RowUpdates(ctx, *in[indices], in[states[0]]->size(0))(apply);
     } else {
       // A GPU gives a row this wide to a block, but only while there are few.
       if (ctx.target().device.is_gpu()) apply.width = gradient.count() < 2048 * 256 ? 256 : 2048;
@@ -220,9 +266,16 @@ struct RowWiseSparseAdagrad {
     ctx.updated(table, *in[0]);
     update_as_float(ctx, moments, *in[1]);
     const int64_t width = as_rows(table).size(1);
-    RowUpdates(ctx, *in[2], table.size(0), width)(
-        ApplyByRow{rule, table.raw<float>(), moments.raw<float>(), in[3]->raw<float>(), in[4]->raw<float>(),
-                   half_life > 0 ? in[5]->raw<double>() : nullptr, static_cast<double>(half_life), width});
+    const RowUpdates update(ctx, *in[2], table.size(0));
+    if (ctx.target().device.is_gpu() && rule.weight_decay == 0) {
+      const View steps = ctx.scratch({in[2]->count(), 1}, DType::Float32);
+      sum_squares_to(ctx, steps, as_shape(*in[3], {steps.count(), width}), steps.shape());
+      update(StepOfRow{moments.raw<float>(), steps.raw<float>(), in[4]->raw<float>(), rule.epsilon,
+                       static_cast<float>(width)});
+      return update(Accumulate<float>{table.raw<float>(), in[3]->raw<float>(), steps.raw<float>(), 1, width});
+    }
+    update(ApplyByRow{rule, table.raw<float>(), moments.raw<float>(), in[3]->raw<float>(), in[4]->raw<float>(),
+                      half_life > 0 ? in[5]->raw<double>() : nullptr, static_cast<double>(half_life), width});
   }
 };
 
@@ -264,8 +317,9 @@ void add_both(Registry& registry, const std::string& name) {
 using namespace optimizers;
 
 #ifdef __CUDACC__
-template void compile<Over<Apply, SparseRules>, Over<ApplySparsely, SparseRules>, Apply<Momentum<1>>,
-                      Apply<DecayedMomentum>, Apply<RmsProp>, InOrder<ApplyByRow>, StartCorrection, TrustRatio>();
+template void
+compile<Over<Apply, SparseRules>, Over<ApplySparsely, SparseRules>, Apply<Momentum<1>>, Apply<DecayedMomentum>,
+        Apply<RmsProp>, InRows<ApplyByRow>, InColumns<StepOfRow>, StartCorrection, TrustRatio>();
 #else
 void register_optimizers(Registry& registry) {
   add_both<Adagrad>(registry, "Adagrad");
