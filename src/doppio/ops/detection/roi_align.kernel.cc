@@ -2,6 +2,7 @@
 
 #include "doppio/device/scratch.h"
 #include "doppio/kernels/primitives.h"
+#include "doppio/ops/channel_sums.h"
 #include "doppio/ops/maps.h"
 
 namespace doppio::ops {
@@ -230,27 +231,17 @@ struct PoolBin {
 template <class T, bool Rotated>
 struct PoolChannels : PoolBin<T, 1, 1, Rotated> {
   template <class Team>
-  void operator()(Team team, int64_t region) const {
-    constexpr int64_t kAtOnce = 1024;
+  void operator()(Team, int64_t region) const {
     const int64_t x = take_digit(region, this->pooled.width), y = take_digit(region, this->pooled.height);
     const Placed& placed = this->tables.regions[region];
-    for (int64_t first = 0; first < this->channels; first += kAtOnce) {
-      const int64_t count = std::min(kAtOnce, this->channels - first);
-      float sums[kAtOnce];
-      std::fill_n(sums, count, 0);
-      if (placed.image >= 0) {
-        const Maps<const T> map = this->levels[placed.level];
-        const auto add = [&](int64_t row, int64_t column, float weight) {
-          const T* const pixel = map.at(placed.image, first, row, column);
-          map.channel_stride == 1
-              ? team.each(count, [&](int64_t c) { sums[c] += weight * widen(pixel[c]); })
-              : team.each(count, [&](int64_t c) { sums[c] += weight * widen(pixel[c * map.channel_stride]); });
-        };
-        this->tables.template for_each_tap<Rotated>(region, y, x, map.height, map.width, add);
-      }
-      T* const out = this->pooled.at(region, first, y, x);
-      team.each(count, [&](int64_t c) { out[c] = convert<T>(sums[c]); });
-    }
+    sum_pixels<T>(this->pooled.at(region, 0, y, x), nullptr, this->channels, [&](const auto& add) {
+      if (placed.image < 0) return;
+      const Maps<const T> map = this->levels[placed.level];
+      this->tables.template for_each_tap<Rotated>(
+          region, y, x, map.height, map.width, [&](int64_t row, int64_t column, float weight) {
+            add(map.at(placed.image, 0, row, column), map.channel_stride, weight);
+          });
+    });
   }
 };
 

@@ -1,6 +1,7 @@
 #include "doppio/ops/nn/resize.kernel.h"
 
 #include "doppio/kernels/primitives.h"
+#include "doppio/ops/channel_sums.h"
 #include "doppio/ops/maps.h"
 
 namespace doppio::ops {
@@ -171,19 +172,15 @@ struct AddPatches {
 template <class T>
 struct AddPatchesOfRow : AddPatches<T, 1> {
   template <class Team>
-  void operator()(Team team, int64_t row) const {
-    constexpr int64_t kAtOnce = 1024;
+  void operator()(Team, int64_t row) const {
     MapItem item(row * this->out.width * this->channels, this->out, this->channels, 1);
-    for (int64_t channel = 0, count = 0; channel < this->channels; channel += count) {
-      const int64_t group = channel / this->group_size, within = channel % this->group_size;
-      count = std::min(kAtOnce, this->group_size - within);
+    for (int64_t group = 0, channel = 0; channel < this->channels; ++group, channel += this->group_size) {
+      const T* const biases = this->bias != nullptr ? this->bias + channel : nullptr;
       for (item.x = 0; item.x < this->out.width; ++item.x) {
-        float sums[kAtOnce];
-        team.each(count, [&](int64_t c) { sums[c] = this->bias != nullptr ? widen(this->bias[channel + c]) : 0; });
-        this->for_each_part(item, this->patches + group * this->group_stride + within,
-                            [&](const T* part) { team.each(count, [&](int64_t c) { sums[c] += widen(part[c]); }); });
-        T* const pixel = this->out.at(item.image, channel, item.y, item.x);
-        team.each(count, [&](int64_t c) { pixel[c] = convert<T>(sums[c]); });
+        sum_pixels(this->out.at(item.image, channel, item.y, item.x), biases, this->group_size, [&](const auto& add) {
+          this->for_each_part(item, this->patches + group * this->group_stride,
+                              [&](const T* part) { add(part, 1, 1); });
+        });
       }
     }
   }

@@ -185,14 +185,23 @@ struct SpreadSegment {
   const int64_t* starts;
 
   void operator()(kernels::VectorTeam team, int64_t id) const {
-    const int64_t first = starts[id], end = starts[id + 1];
-    if (items.width == 1 && items.rows.count < 0) {
-      for (int64_t item = first; item < end; ++item) {
-        items.dx[item] = items.share.of(item, id) * items.dy[id];
-        asm volatile("");  // segments are too short to repay the set-up of a vector loop
-      }
-    } else {
-      for (int64_t item = first; item < end; ++item) items.spread(team, item, id);
+    for (int64_t item = starts[id]; item < starts[id + 1]; ++item) items.spread(team, item, id);
+  }
+};
+
+/// The same for rows of one value, and no data.
+template <class T>
+struct SpreadScalar {
+  T* dx;
+  const T* dy;
+  Share<T> share;
+  const int64_t* starts;
+
+  void operator()(int64_t id) const {
+    const T slope = dy[id];
+    for (int64_t item = starts[id], end = starts[id + 1]; item < end; ++item) {
+      dx[item] = share.of(item, id) * slope;
+      asm volatile("");  // most segments are too short to repay the set-up of a vector loop
     }
   }
 };
@@ -260,7 +269,11 @@ struct SegmentGradient {
                                 ctx.fault()};
       if (!walks || runs.items == 0) return each_row(ctx, runs.items, width, items);
       ctx.fault()->raise();
-      for_each_row(kernels::Cpu{}, dy.size(0), dx.count() / dy.size(0), SpreadSegment<T>{items, runs.offsets().starts});
+      const int64_t* const starts = runs.offsets().starts;
+      const int64_t work = dx.count() / dy.size(0) + 1;
+      width == 1 && data == nullptr
+          ? for_each(kernels::Cpu{}, dy.size(0), SpreadScalar<T>{items.dx, items.dy, items.share, starts}, work)
+          : for_each_row(kernels::Cpu{}, dy.size(0), work, SpreadSegment<T>{items, starts});
     });
   }
 };
