@@ -83,13 +83,13 @@ struct MapKernel {
 };
 
 /// The width to declare for rows. Where short ones abound, a GPU thread takes several items, because finding the row
-/// and combining across threads would cost more than the reads.
+/// and combining across threads would cost more than the reads. By default a team still writes a whole sector of
+/// floats.
 template <class B>
-int64_t team_width(B, int64_t rows, int64_t width) {
-  static const int64_t kItems = atoi(getenv("X_ITEMS") ?: "8"), kLeast = atoi(getenv("X_LEAST") ?: "8"),
-                       kFillsAGpu = 1 << 17;
-  if (!std::is_same_v<B, kernels::Cuda> || width >= 256 || rows == 0) return width;
-  return std::min(width, std::max({width / kItems, kLeast, kFillsAGpu / rows}));
+int64_t team_width(B, int64_t rows, int64_t width, int64_t least = 8) {
+  constexpr int64_t kItems = 8, kShort = 256, kFillsAGpu = 1 << 17;
+  if (!std::is_same_v<B, kernels::Cuda> || width >= kShort || rows == 0) return width;
+  return std::min(width, std::max({ceil_div(width, kItems), least, kFillsAGpu / rows}));
 }
 
 template <class F>

@@ -93,13 +93,6 @@ struct AlongColumns : Reduction<F> {
   }
 };
 
-/// The width to declare for rows that are reduced. Where short rows abound, a GPU thread takes several terms, because
-/// combining across threads would cost more than the reads.
-template <class B>
-int64_t reduced_width(B, int64_t rows, int64_t width) {
-  return std::is_same_v<B, kernels::Cuda> && rows >= 8192 && width <= 256 ? ceil_div(width, 8) : width;
-}
-
 template <class F>
 struct ReduceKernel {
   Reduction<F> work;
@@ -109,7 +102,7 @@ struct ReduceKernel {
     const int64_t results = work.outer * work.parts;
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1
-        ? kernels::for_each_row(on, results, reduced_width(on, results, work.run), AlongRows<F>{work})
+        ? kernels::for_each_row(on, results, team_width(on, results, work.run, 1), AlongRows<F>{work})
         : kernels::for_each_row(on, results * work.tiles, work.tile * (std::is_same_v<B, kernels::Cuda> ? 1 : work.run),
                                 AlongColumns<F>{work});
   }

@@ -1,6 +1,6 @@
 #include "doppio/ops/nn/normalization.kernel.h"
 
-#include "doppio/ops/reduce.h"
+#include "doppio/kernels/primitives.h"
 
 namespace doppio::ops {
 
