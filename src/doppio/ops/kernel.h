@@ -86,10 +86,10 @@ struct MapKernel {
 /// and combining across threads would cost more than the reads. By default a team still writes a whole sector of
 /// floats.
 template <class B>
-int64_t team_width(B, int64_t rows, int64_t width, int64_t least = 8) {
-  constexpr int64_t kItems = 8, kShort = 256, kFillsAGpu = 1 << 17;
+int64_t team_width(B, int64_t rows, int64_t width) {
+  constexpr int64_t kItems = 16, kLeast = 4, kShort = 256, kFillsAGpu = 1 << 17;
   if (!std::is_same_v<B, kernels::Cuda> || width >= kShort || rows == 0) return width;
-  return std::min(width, std::max({ceil_div(width, kItems), least, kFillsAGpu / rows}));
+  return std::min(width, std::max({ceil_div(width, kItems), kLeast, kFillsAGpu / rows}));
 }
 
 template <class F>

@@ -102,7 +102,7 @@ struct ReduceKernel {
     const int64_t results = work.outer * work.parts;
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1
-        ? kernels::for_each_row(on, results, team_width(on, results, work.run, 1), AlongRows<F>{work})
+        ? kernels::for_each_row(on, results, team_width(on, results, work.run), AlongRows<F>{work})
         : kernels::for_each_row(on, results * work.tiles, work.tile * (std::is_same_v<B, kernels::Cuda> ? 1 : work.run),
                                 AlongColumns<F>{work});
   }
