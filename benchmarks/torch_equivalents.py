@@ -34,7 +34,8 @@ def _add_by_id(x: Any, ids: Any, rows: int | None = None) -> Any:
 
 
 def _sparse(like: Any, indices: Any, values: Any) -> Any:
-    return torch.sparse_coo_tensor(indices[None], values, like.shape, check_invariants=False)
+    with torch.sparse.check_sparse_tensor_invariants(enable=False):
+        return torch.sparse_coo_tensor(indices[None], values, like.shape)
 
 
 def _sparse_adagrad(weight: Any, moment: Any, indices: Any, gradient: Any, _: Any) -> None:

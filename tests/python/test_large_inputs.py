@@ -19,7 +19,7 @@ def hot_indices(count, rows):
 @pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("decay", [0.0, 0.125])
 def test_adagrad_takes_repeated_indices_in_order(width, by_row, decay, device):
-    indices, table, gradient = hot_indices(500, 50), floats(50, width), floats(500, width)
+    indices, table, gradient = hot_indices(1500, 50), floats(50, width), floats(1500, width)
     moments = np.ones(50 if by_row else (50, width), np.float32)
     operator = dp.ops.RowWiseSparseAdagrad if by_row else dp.ops.SparseAdagrad
     got = operator(table.copy(), moments.copy(), indices, gradient, RATE, weight_decay=decay, device=device)

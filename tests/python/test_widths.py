@@ -119,3 +119,25 @@ def test_depthwise_windows_of_five(channels, stride, dilation, device):
     ]
     got = dp.ops.Conv(maps, filters, kernel=5, pad=2, stride=stride, dilation=dilation, group=channels, device=device)
     assert_close(got.numpy(), np.einsum("nchwij,cij->nchw", windows, filters[:, 0]))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 9])
+@pytest.mark.parametrize("name", ["ResizeNearest", "UpsampleBilinear"])
+@pytest.mark.parametrize(("down", "across"), [(2.0, 3.0), (2.5, 0.3), (0.15, 1.1), (7.3, 1.0)])
+@pytest.mark.parametrize("layout", [(0, 1, 2, 3), (0, 2, 3, 1)])
+def test_a_resize_and_its_gradient_are_transposes(channels, name, down, across, layout, device):
+    scales = {"height_scale": down, "width_scale": across}
+    each_pixel = getattr(dp.ops, name)(np.float32(np.eye(70)).reshape(70, 1, 7, 10), **scales).numpy()[:, 0]
+    slopes = floats(2, channels, *each_pixel.shape[1:])
+    dy = dp.asarray(slopes.transpose(layout).copy(), device=device).permute(np.argsort(layout))
+    dx = getattr(dp.ops, f"{name}Gradient")(dy, floats(2, channels, 7, 10), **scales)
+    assert_close(dx.numpy(), np.einsum("nchw,phw->ncp", slopes, each_pixel).reshape(dx.shape))
+
+
+@pytest.mark.parametrize("name", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize(
+    "values", [np.float32([-np.inf, -1, -0.0, 0, 1, np.inf, np.nan]), np.int32([-(2**31), -1, 0, 1, 2**31 - 1])]
+)
+def test_places_of_extreme_values_in_columns(name, values, device):
+    x = np.stack(np.meshgrid(values, values, values)).reshape(3, -1)
+    assert_same(getattr(dp.ops, name)(x, axis=0, keepdims=0, device=device).numpy(), getattr(np, name.lower())(x, 0))

@@ -71,7 +71,7 @@ struct AlongRows : Reduction<F> {
   }
 };
 
-template <class F>
+template <class F, int Columns = 1>
 struct AlongColumns : Reduction<F> {
   using Total = typename F::Total;
   using Value = typename Total::Value;
@@ -88,8 +88,9 @@ struct AlongColumns : Reduction<F> {
         return this->term(base + j, Place{matrix, k, column + j});
       };
     };
-    team.fold(std::min(this->run, this->n - first), std::min(this->tile, this->inner - column), Value{Total::kStart},
-              Total{}, row, [&](int64_t j, Value total) { out[j] = this->divided(total); });
+    team.template fold<Columns>(std::min(this->run, this->n - first), std::min(this->tile, this->inner - column),
+                                Value{Total::kStart}, Total{}, row,
+                                [&](int64_t j, Value total) { out[j] = this->divided(total); });
   }
 };
 
@@ -100,6 +101,9 @@ struct ReduceKernel {
   template <class B>
   void operator()(B on) const {
     const int64_t results = work.outer * work.parts;
+    if constexpr (std::is_same_v<B, kernels::Cuda> && std::is_same_v<F, Elements<typename F::Total>>) {
+      if (work.tile > 32) return kernels::for_each_row(on, results * work.tiles, work.tile, AlongColumns<F, 4>{work});
+    }
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1
         ? kernels::for_each_row(on, results, team_width(on, results, work.run), AlongRows<F>{work})

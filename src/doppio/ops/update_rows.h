@@ -12,18 +12,25 @@ struct Positions {
   const uint64_t* keys;
   int64_t count;
 
-  DOPPIO_HD int64_t operator[](int64_t i) const { return static_cast<uint32_t>(~keys[i]); }
+  DOPPIO_HD Positions part(int64_t first, int64_t end) const { return {keys + first, end - first}; }
+  DOPPIO_HD uint32_t operator[](int64_t i) const { return static_cast<uint32_t>(~keys[i]); }
 
   /// Calls `use(k, load(k))` for each. The loads run ahead, or a row that is named often would wait for each in turn.
   template <class Load, class Use>
   DOPPIO_HD void each(const Load& load, const Use& use) const {
-    constexpr int kAhead = 16;
+    constexpr int kAhead = 4;  // more would take registers from the many threads whose row is named once
     int64_t i = 0;
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
     for (; i + kAhead <= count; i += kAhead) {
       decltype(load(0)) values[kAhead];
       for (int u = 0; u < kAhead; ++u) values[u] = load((*this)[i + u]);
       for (int u = 0; u < kAhead; ++u) use((*this)[i + u], values[u]);
     }
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
     for (; i < count; ++i) use((*this)[i], load((*this)[i]));
   }
 };
@@ -66,29 +73,6 @@ struct InRows {
   DOPPIO_HD void operator()(Team team, int64_t item) const {
     const Positions positions = sorted.positions(item);
     for (int64_t i = 0; i < positions.count; ++i) change(team, sorted.row(item), positions[i]);
-  }
-};
-
-/// Adds weighted slices to rows.
-template <class T>
-struct Accumulate {
-  T* data;
-  const T* slices;
-  const float* weights;
-  int64_t weight_step;  ///< 0 if the slices share one weight, or 1
-  int64_t width;
-
-  template <class Team>
-  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
-    T* const out = data + row * width;
-    const T factor = weights[k * weight_step];
-    team.each(width, [&](int64_t j) { out[j] += factor * slices[k * width + j]; });
-  }
-  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
-    T total = data[row * width + j];
-    positions.each([&](int64_t k) { return weights[k * weight_step] * slices[k * width + j]; },
-                   [&](int64_t, T term) { total += term; });
-    data[row * width + j] = total;
   }
 };
 
@@ -139,6 +123,9 @@ class RowUpdates {
       each_row(ctx_, count_, width, InRows<F>{change, {sorted_, count_}});
     }
   }
+
+  /// Adds each of some contiguous slices, times its float32 weight or their only one, to its row of a matrix.
+  void add(const View& matrix, const View& slices, const View& weights) const;
 
  private:
   Context& ctx_;

@@ -66,7 +66,7 @@ class VectorTeam {
     return result;
   }
 
-  template <class T, class Combine, class Row, class Store>
+  template <int /*Columns*/ = 1, class T, class Combine, class Row, class Store>
   static void fold(int64_t count, int64_t width, T identity, Combine combine, const Row& row, const Store& store) {
     constexpr int64_t kTile = 1024;
     for (int64_t first = 0; first < width; first += kTile) {

@@ -54,51 +54,36 @@ class ThreadTeam {
     if (member_ == 0) body();
   }
 
-  template <class T, class Combine, class Row, class Store>
+  /// So many columns of a member share the search for each row, at the price of more registers.
+  template <int Columns = 1, class T, class Combine, class Row, class Store>
   __device__ void fold(int64_t count, int64_t width, T identity, Combine combine, const Row& row,
                        const Store& store) const {
-    constexpr int kColumns = 4;
-    int64_t j = member_;
-    // Several columns share the search for each row, and their loads overlap.
-    for (; j + size_ < width; j += kColumns * size_) {
-      T totals[kColumns];
+    for (int64_t j = member_; j < width; j += Columns * size_) {
+      const auto inside = [&](int u) { return u == 0 || j + u * size_ < width; };
+      T totals[Columns];
       for (T& total : totals) total = identity;
-#pragma unroll 2
+#pragma unroll 8 / Columns
       for (int64_t k = 0; k < count; ++k) {
         const auto term = row(k);
 #pragma unroll
-        for (int u = 0; u < kColumns; ++u)
-          totals[u] = combine(totals[u], term(j + u * size_ < width ? j + u * size_ : j));
+        for (int u = 0; u < Columns; ++u) totals[u] = combine(totals[u], term(inside(u) ? j + u * size_ : j));
       }
 #pragma unroll
-      for (int u = 0; u < kColumns; ++u) {
-        if (j + u * size_ < width) store(j + u * size_, totals[u]);
+      for (int u = 0; u < Columns; ++u) {
+        if (inside(u)) store(j + u * size_, totals[u]);
       }
-    }
-    if (j < width) {
-      T total = identity;
-#pragma unroll 8
-      for (int64_t k = 0; k < count; ++k) total = combine(total, row(k)(j));
-      store(j, total);
     }
   }
 
   template <class T, class Combine, class F>
-  __device__ T reduce(int64_t count, T identity, Combine combine, const F& term) const {
-    constexpr int kInFlight = 8, kInTail = 4;
-    T result = identity;
+  __device__ T reduce(int64_t count, T result, Combine combine, const F& term) const {
+    constexpr int kInFlight = 8;
     int64_t i = member_;
     for (; i + (kInFlight - 1) * size_ < count; i += kInFlight * size_) {
 #pragma unroll
       for (int u = 0; u < kInFlight; ++u) result = combine(result, term(i + u * size_));
     }
-    for (; i < count; i += kInTail * size_) {
-      T terms[kInTail];
-#pragma unroll
-      for (int u = 0; u < kInTail; ++u) terms[u] = i + u * size_ < count ? term(i + u * size_) : identity;
-#pragma unroll
-      for (const T value : terms) result = combine(result, value);
-    }
+    for (; i < count; i += size_) result = combine(result, term(i));
     const int lanes = size_ < kWarp ? size_ : kWarp;
     const unsigned mask = ~0U >> (kWarp - lanes) << (threadIdx.x % kWarp & ~(lanes - 1));
     for (int gap = lanes / 2; gap > 0; gap /= 2) result = combine(result, __shfl_xor_sync(mask, result, gap));

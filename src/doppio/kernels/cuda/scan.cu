@@ -21,6 +21,12 @@ struct PaddedLength {
   __host__ __device__ int64_t operator()(int64_t i) const { return i < count ? lengths[i] : 0; }
 };
 
+template <class Offset>
+struct Wrapping {
+  PaddedLength length;
+  __host__ __device__ std::make_unsigned_t<Offset> operator()(int64_t i) const { return length(i); }
+};
+
 constexpr int kItemsPerThread = 8;
 constexpr int kScanThreads = 1024;
 constexpr int64_t kItemsPerRound = kItemsPerThread * kScanThreads;
@@ -48,10 +54,11 @@ void add_up(Cuda on, Offset* offsets, int64_t count, PaddedLength length) {
   // The device-wide scan needs scratch memory and two launches, which cost more than a short scan itself.
   if (length.count < 2 * kItemsPerRound)
     return start(on, {1, kScanThreads}, scan_in_one_block<Offset>, offsets, count, length);
-  const auto input = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), length);
+  const auto input = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), Wrapping<Offset>{length});
   size_t bytes = 0;
   const auto scan = [&](void* scratch) {
-    cuda::check(cub::DeviceScan::ExclusiveSum(scratch, bytes, input, offsets, count,
+    cuda::check(cub::DeviceScan::ExclusiveSum(scratch, bytes, input,
+                                              reinterpret_cast<std::make_unsigned_t<Offset>*>(offsets), count,
                                               static_cast<cudaStream_t>(on.stream().native())));
   };
   scan(nullptr);

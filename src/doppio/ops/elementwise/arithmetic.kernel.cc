@@ -76,7 +76,11 @@ struct Mod {
   }
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    const int64_t rest = divisor == -1 ? 0 : x % divisor;
+    // Most processors divide 32-bit numbers several times faster.
+    const bool narrow = x == static_cast<int32_t>(x) && divisor == static_cast<int32_t>(divisor);
+    const int64_t rest = divisor == -1 ? 0
+                         : narrow      ? static_cast<int32_t>(x) % static_cast<int32_t>(divisor)
+                                       : x % divisor;
     return static_cast<T>(follows_divisor && rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest);
   }
 };

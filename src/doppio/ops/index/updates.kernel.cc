@@ -50,6 +50,54 @@ struct ScaleRow {
   }
 };
 
+/// Adds weighted slices to rows. A GPU first sums each block of the sorted indices that names only one row.
+template <class T>
+struct Accumulate {
+  static constexpr int64_t kBlock = 64;
+  T* data;
+  const T* slices;
+  const float* weights;
+  int64_t weight_step;  ///< 0 if the slices share one weight, or 1
+  int64_t width;
+  SortedIndices sorted;
+  T* block_sums;  ///< null if there are too few indices to repay that
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row, int64_t k) const {
+    T* const out = data + row * width;
+    const T factor = weights[k * weight_step];
+    team.each(width, [&](int64_t j) { out[j] += factor * slices[k * width + j]; });
+  }
+  DOPPIO_HD T plus(T total, int64_t j, const Positions& positions) const {
+    positions.each([&](int64_t k) { return std::pair(weights[k * weight_step], slices[k * width + j]); },
+                   [&](int64_t, std::pair<float, T> term) { total += term.first * term.second; });
+    return total;
+  }
+  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
+    const int64_t start = positions.keys - sorted.keys;
+    const int64_t first = ceil_div(start, kBlock), end = (start + positions.count) / kBlock;
+    T total = data[row * width + j];
+    int64_t done = 0;
+    if (block_sums != nullptr && first < end) {
+      total = plus(total, j, positions.part(0, first * kBlock - start));
+      for (int64_t block = first; block < end; ++block) total += block_sums[block * width + j];
+      done = end * kBlock - start;
+    }
+    data[row * width + j] = plus(total, j, positions.part(done, positions.count));
+  }
+};
+
+template <class T>
+struct SumBlock {
+  Accumulate<T> work;
+  DOPPIO_HD void operator()(int64_t i) const {
+    int64_t block = i;
+    const int64_t j = take_digit(block, work.width), first = block * work.kBlock;
+    if (work.sorted.row(first) == work.sorted.row(first + work.kBlock - 1) && work.sorted.keys[first] != 0)
+      work.block_sums[i] = work.plus(0, j, {work.sorted.keys + first, work.kBlock});
+  }
+};
+
 struct FlatTarget {
   int64_t* targets;
   IndexList indices;
@@ -94,7 +142,7 @@ struct ReturnPick {
 template <class T>
 using Assigning = InColumns<Assign<T>>;
 template <class T>
-using Accumulating = Types<InColumns<ScaleRow<T>>, InColumns<Accumulate<T>>>;
+using Accumulating = Types<InColumns<ScaleRow<T>>, InColumns<Accumulate<T>>, SumBlock<T>>;
 using Words = Types<uint8_t, int32_t>;
 
 #ifndef __CUDACC__
@@ -155,11 +203,8 @@ struct ScatterWeightedSum {
     ctx.updated(y, data);
     const int64_t width = as_rows(y).size(1);
     const RowUpdates update(ctx, indices, y.size(0));
-    dispatch(Reals{}, y.dtype(), [&]<class T>() {
-      update(ScaleRow<T>{y.raw<T>(), weight.raw<float>(), width});
-      for (size_t i = 0; i < pairs.size(); i += 2)
-        update(Accumulate<T>{y.raw<T>(), pairs[i]->raw<T>(), pairs[i + 1]->raw<float>(), 0, width});
-    });
+    dispatch(Reals{}, y.dtype(), [&]<class T>() { update(ScaleRow<T>{y.raw<T>(), weight.raw<float>(), width}); });
+    for (size_t i = 0; i < pairs.size(); i += 2) update.add(as_rows(y), *pairs[i], *pairs[i + 1]);
   }
 };
 
@@ -243,6 +288,21 @@ const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows) {
   const kernels::RankBits bits{32, 32 + static_cast<int>(std::bit_width(static_cast<uint64_t>(rows) | 1))};
   ctx.launch([sorted, keys, bits](auto on) { kernels::keep_largest(on, sorted, keys, bits); });
   return sorted.raw<uint64_t>();
+}
+
+void RowUpdates::add(const View& matrix, const View& slices, const View& weights) const {
+  constexpr int64_t kWorthALaunch = 1024;
+  dispatch(Reals{}, matrix.dtype(), [&]<class T>() {
+    Accumulate<T> work{
+        matrix.raw<T>(),   slices.raw<T>(), weights.raw<float>(), weights.count() > 1 ? 1 : 0, matrix.size(1),
+        {sorted_, count_}, nullptr};
+    if (sorted_ != nullptr && count_ >= kWorthALaunch) {
+      const View sums = ctx_.scratch({count_ / work.kBlock, work.width}, matrix.dtype());
+      work.block_sums = sums.raw<T>();
+      each(ctx_, sums.count(), SumBlock<T>{work}, work.kBlock);
+    }
+    (*this)(work);
+  });
 }
 
 void register_updates(Registry& registry) {

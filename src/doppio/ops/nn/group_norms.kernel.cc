@@ -62,6 +62,21 @@ struct NormalizeRow {
   }
 };
 
+/// What a row's mean and spread give back to each of its elements.
+template <class T>
+struct Returned {
+  T mean, factor, level, tilt;
+
+  /// From the sums of g, and of g times the normalised x, where g is the gradient before the gain.
+  DOPPIO_HD Returned(const Rows<T>& rows, int64_t row, T total, T along)
+      : mean(rows.mean(row)),
+        factor(rows.factor(row)),
+        level(rows.means != nullptr ? total / static_cast<T>(rows.width()) : 0),
+        tilt(along * factor / static_cast<T>(rows.width())) {}
+  DOPPIO_HD T slope(T x, T g) const { return factor * (g - level - tilt * (x - mean)); }
+};
+
+/// For rows with one place in each channel.
 template <class T>
 struct SlopeOfRow {
   Rows<T> rows;
@@ -70,45 +85,85 @@ struct SlopeOfRow {
 
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row) const {
-    const int64_t start = row * rows.width();
-    const T mean = rows.mean(row), factor = rows.factor(row);
-    const T *const in = rows.x + start, *const given = dy + start, *const gains = rows.gains;
-    T total = 0, along = 0;
-    rows.by_channel(row, [&](int64_t size, int64_t first, auto entry) {
-      total += team.sum(size, [&](int64_t j) { return given[first + j] * entry(gains, j, 1); });
-      along +=
-          team.sum(size, [&](int64_t j) { return given[first + j] * entry(gains, j, 1) * (in[first + j] - mean); });
-    });
-    total = rows.means != nullptr ? total / static_cast<T>(rows.width()) : 0;
-    along *= factor * factor / static_cast<T>(rows.width());
-    rows.by_channel(row, [&](int64_t size, int64_t first, auto entry) {
-      T* const out = dx + start + first;
-      team.each(size, [&](int64_t j) {
-        out[j] = factor * (given[first + j] * entry(gains, j, 1) - total - along * (in[first + j] - mean));
-      });
-    });
+    const int64_t width = rows.width();
+    const T mean = rows.mean(row);
+    const T *const in = rows.x + row * width, *const given = dy + row * width, *const gains = rows.gains;
+    T* const out = dx + row * width;
+    const auto spread = [&](const auto& g) {
+      const Returned<T> returned(rows, row, team.sum(width, g),
+                                 team.sum(width, [&](int64_t j) { return g(j) * (in[j] - mean); }) * rows.factor(row));
+      team.each(width, [&](int64_t j) { out[j] = returned.slope(in[j], g(j)); });
+    };
+    gains != nullptr ? spread([&](int64_t j) { return given[j] * gains[j]; })
+                     : spread([&](int64_t j) { return given[j]; });
   }
 };
 
-/// Where the row of a term is found. A loop vectorises only if it stays the same, and nothing in it is conditional.
-enum class RowFrom : uint8_t { Term, Plane, Index };
-
-template <class T, RowFrom From>
+/// A loop vectorises only if nothing in it is conditional, so `means` is never null.
+template <class T>
 struct SlopeOfGain {
   using Total = SumOf<T>;
   const T *x, *dy, *means, *spreads;
   bool centred, inverted;
-  int64_t divisor;
   DOPPIO_HD T operator()(int64_t i, Place at) const {
-    const int64_t row = From == RowFrom::Term ? at.k : (From == RowFrom::Plane ? at.outer : i) / divisor;
-    const T mean = means[row], spread = spreads[row];
+    const T mean = means[at.k], spread = spreads[at.k];
     return dy[i] * (x[i] - (centred ? mean : 0)) * (inverted ? spread : 1 / spread);
   }
 };
 
+/// For images, the sums of each plane serve both its row and the gradients of its channel's gain and shift.
 template <class T>
-using SlopesOfGain =
-    Types<SlopeOfGain<T, RowFrom::Term>, SlopeOfGain<T, RowFrom::Plane>, SlopeOfGain<T, RowFrom::Index>>;
+struct Planes {
+  Rows<T> rows;
+  T* dx;
+  const T* dy;
+  T *totals, *alongs;  ///< of dy, and of dy times the normalised x
+  Returned<T>* returned;
+};
+
+template <class T>
+struct SumPlane : Planes<T> {
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t plane) const {
+    const int64_t places = this->rows.places, row = plane / this->rows.channels;
+    const T *const in = this->rows.x + plane * places, *const given = this->dy + plane * places;
+    const T mean = this->rows.mean(row);
+    const T along = team.sum(places, [&](int64_t j) { return given[j] * (in[j] - mean); });
+    const T total = team.sum(places, [&](int64_t j) { return given[j]; });
+    team.once([&] { this->totals[plane] = total, this->alongs[plane] = along * this->rows.factor(row); });
+  }
+};
+
+template <class T>
+struct JoinPlanes : Planes<T> {
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t row) const {
+    const Rows<T>& rows = this->rows;
+    const T* const gains = rows.gains + row % rows.groups * rows.channels;
+    const auto weighted = [&](const T* sums) {
+      return team.sum(rows.channels, [&](int64_t c) { return gains[c] * sums[row * rows.channels + c]; });
+    };
+    const Returned<T> joined(rows, row, weighted(this->totals), weighted(this->alongs));
+    team.once([&] { this->returned[row] = joined; });
+  }
+};
+
+template <class T>
+struct SlopeOfPlane : Planes<T> {
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t plane) const {
+    const Rows<T>& rows = this->rows;
+    const int64_t first = plane * rows.places;
+    const Returned<T> returned = this->returned[plane / rows.channels];
+    const T gain = rows.gains[plane % (rows.groups * rows.channels)];
+    const T *const in = rows.x + first, *const given = this->dy + first;
+    T* const out = this->dx + first;
+    team.each(rows.places, [&](int64_t j) { out[j] = returned.slope(in[j], given[j] * gain); });
+  }
+};
+
+template <class T>
+using Kernels = Types<NormalizeRow<T>, SlopeOfRow<T>, SlopeOfGain<T>, SumPlane<T>, JoinPlanes<T>, SlopeOfPlane<T>>;
 
 #ifndef __CUDACC__
 
@@ -258,23 +313,29 @@ struct Backward : Norm {
     const View spreads = or_scratch(ctx, in.spreads, dx);
     const View dy = ctx.in_order(*in.dy, planar(dx.rank()));
     const Dims shape = blocks(dx);
-    const Dims planes{shape[0], shape[1] * shape[2], shape[3]};
+    const Dims planes{shape[0], shape[1] * shape[2]};
     dispatch(Reals{}, dx.dtype(), [&]<class T>() {
       const Rows<T> measured = rows<T>(ctx, *in.x, in.gains, K == Kind::Rms ? nullptr : &means, spreads);
       if (in.spreads == nullptr)
         each_row(ctx, spreads.count(), measured.width(), NormalizeRow<T>{measured, nullptr, nullptr, epsilon});
+      if (of_images()) {
+        const View totals = ctx.scratch(planes, dx.dtype()), alongs = ctx.scratch(planes, dx.dtype());
+        const View returned = ctx.scratch({spreads.count(), sizeof(Returned<T>) / sizeof(T)}, dx.dtype());
+        const Planes<T> work{measured,        dx.raw<T>(),     dy.raw<T>(),
+                             totals.raw<T>(), alongs.raw<T>(), returned.raw<Returned<T>>()};
+        each_row(ctx, totals.count(), measured.places, SumPlane<T>{work});
+        each_row(ctx, spreads.count(), measured.channels, JoinPlanes<T>{work});
+        each_row(ctx, totals.count(), measured.places, SlopeOfPlane<T>{work});
+        sum_to(ctx, *dgains, alongs, {planes[1]});
+        return sum_to(ctx, *dshifts, totals, {planes[1]});
+      }
       each_row(ctx, spreads.count(), measured.width(), SlopeOfRow<T>{measured, dx.raw<T>(), dy.raw<T>()});
-      const auto sum_gains = [&]<RowFrom From>(int64_t divisor) {
-        reduce_to(ctx, *dgains, planes, {1, planes[1], 1},
-                  SlopeOfGain<T, From>{measured.x, dy.raw<T>(), (K == Kind::Rms ? spreads : means).template raw<T>(),
-                                       measured.spreads, K != Kind::Rms, measured.inverted, divisor});
-      };
-      if (dgains == nullptr) return;
-      if (planes[1] > 1 && planes[2] > 1) return sum_gains.template operator()<RowFrom::Plane>(shape[2]);
-      if (planes[1] > 1 && shape[1] == 1) return sum_gains.template operator()<RowFrom::Term>(1);
-      sum_gains.template operator()<RowFrom::Index>(measured.width());
+      if (dgains != nullptr)
+        reduce(ctx, *dgains, Dims{1} + planes,
+               SlopeOfGain<T>{measured.x, dy.raw<T>(), (K == Kind::Rms ? spreads : means).template raw<T>(),
+                              measured.spreads, K != Kind::Rms, measured.inverted});
+      if (dshifts != nullptr) sum_to(ctx, *dshifts, as_shape(dy, planes), {planes[1]});
     });
-    if (dshifts != nullptr) sum_to(ctx, *dshifts, as_shape(dy, planes), {planes[1], 1});
   }
 };
 
@@ -291,7 +352,7 @@ void add_norm(Registry& registry, const std::string& name) {
 using namespace group_norms;
 
 #ifdef __CUDACC__
-template void compile<Over<NormalizeRow, Reals>, Over<SlopeOfRow, Reals>, SlopesOfGain<float>, SlopesOfGain<double>>();
+template void compile<Over<Kernels, Reals>>();
 #else
 void register_group_norms(Registry& registry) {
   add_norm<Kind::Layer>(registry, "LayerNorm");

@@ -6,7 +6,9 @@ ReductionCut::ReductionCut(const Dims& shape, Device device) {
   const bool gpu = device.is_gpu();
   const int64_t n = shape[1];
   // A GPU thread takes four columns where that leaves enough threads.
-  tile = std::min<int64_t>(shape[2], !gpu ? 1024 : shape[0] * shape[2] * ceil_div(n, 64) >= 1 << 19 ? 128 : 32);
+  tile = std::min<int64_t>(shape[2], !gpu                                                                 ? 1024
+                                     : shape[0] * shape[2] * ceil_div(n, 64) >= 1 << 19 && shape[2] >= 96 ? 128
+                                                                                                          : 32);
   tiles = ceil_div(shape[2], tile);
   // A CPU adds a row in far fewer lanes than a GPU, so its rounding grows sooner.
   const int64_t longest = shape[2] != 1 ? 1024 : gpu ? 65536 : 8192;

@@ -20,6 +20,27 @@ struct PlaceOfExtreme {
   }
 };
 
+/// One pass, for a GPU and 32-bit values: the best has the highest rank, or is a NaN.
+template <class T>
+struct RankOfValue {
+  using Total = MaxOf<Rank>;
+  const T* x;
+  bool largest;
+  DOPPIO_HD Rank operator()(int64_t i, Place at) const {
+    const T value = x[i];
+    const Rank high =
+        std::is_integral_v<T> ? static_cast<uint32_t>(value) ^ 0x80000000 : kernels::rank_of(value, 0) >> 32;
+    return (value != value ? UINT32_MAX : largest ? high : ~high) << 32 | static_cast<uint32_t>(~at.k);
+  }
+};
+
+struct IndexOfRank {
+  int64_t* y;
+  DOPPIO_HD void operator()(int64_t i) const { y[i] = kernels::index_of(y[i]); }
+};
+
+using Ranked = Types<float, int32_t>;
+
 /// Both passes at once, for a row that is still in the cache for the second.
 struct PlaceInRow {
   static constexpr int64_t kLongest = 16384;
@@ -166,6 +187,10 @@ struct ArgExtreme {
     if (x.dtype() == DType::Float32 && shape[2] == 1 && shape[1] <= PlaceInRow::kLongest)
       return each_row(ctx, shape[0], shape[1],
                       PlaceInRow{y.raw<int64_t>(), x.raw<float>(), shape[1], Largest ? 1 : -1});
+    if (ctx.target().device.is_gpu() && item_size(x.dtype()) == 4 && shape[1] <= UINT32_MAX) {
+      dispatch(Ranked{}, x.dtype(), [&]<class T>() { reduce(ctx, y, shape, RankOfValue<T>{x.raw<T>(), Largest}); });
+      return each(ctx, y.count(), IndexOfRank{y.raw<int64_t>()});
+    }
     const View extremes = ctx.scratch(y.shape(), x.dtype());
     extreme_to(ctx, extremes, as_shape(x, shape), shape.with(1, 1), Largest);
     dispatch(WideNumbers{}, x.dtype(),
@@ -301,8 +326,9 @@ struct Unique {
 using namespace ranking;
 
 #ifdef __CUDACC__
-template void compile<Over<PlaceOfExtreme, WideNumbers>, PlaceInRow, RankRun, BestOfGroup, Elements<MaxOf<Rank>>,
-                      RankGroup, WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
+template void
+compile<Over<PlaceOfExtreme, WideNumbers>, Over<RankOfValue, Ranked>, IndexOfRank, PlaceInRow, RankRun, BestOfGroup,
+        Elements<MaxOf<Rank>>, RankGroup, WriteBest, ReturnSlope, KeyOfValue, MarkFirst, WriteDistinct>();
 #else
 void register_ranking(Registry& registry) {
   registry.add<ArgExtreme<true>>("ArgMax");

@@ -136,8 +136,11 @@ struct ReduceSegment {
       if (done == width) return;
     }
 #endif
-    team.fold(length, width - done, kStart, Total{}, row,
-              [&](int64_t j, Value total) { out[done + j] = total * share; });
+    const auto store = [&](int64_t j, Value total) { out[done + j] = total * share; };
+#ifdef __CUDACC__
+    if (width > 64) return team.template fold<4>(length, width, kStart, Total{}, row, store);
+#endif
+    team.fold(length, width - done, kStart, Total{}, row, store);
   }
 };
 

@@ -272,7 +272,7 @@ struct RowWiseSparseAdagrad {
       sum_squares_to(ctx, steps, as_shape(*in[3], {steps.count(), width}), steps.shape());
       update(StepOfRow{moments.raw<float>(), steps.raw<float>(), in[4]->raw<float>(), rule.epsilon,
                        static_cast<float>(width)});
-      return update(Accumulate<float>{table.raw<float>(), in[3]->raw<float>(), steps.raw<float>(), 1, width});
+      return update.add(as_rows(table), *in[3], steps);
     }
     update(ApplyByRow{rule, table.raw<float>(), moments.raw<float>(), in[3]->raw<float>(), in[4]->raw<float>(),
                       half_life > 0 ? in[5]->raw<double>() : nullptr, static_cast<double>(half_life), width});
