@@ -44,3 +44,18 @@ def test_weights_on_a_gpu_may_decide_a_shape(device):
     b = Builder()
     dx = b.add("BatchGatherGradient", "x", np.int32([2, 0]), np.float32([[5, 7]]))
     assert_same(b.load([dx], device=device).run({"x": floats(1, 3)})[dx].numpy(), np.float32([[7, 0, 5]]))
+
+
+def test_reductions_and_updates_of_nothing_cost_nothing(device):
+    nothing = floats(MANY, 4, 0)
+    for result in dp.ops.Moments(nothing, axes=[0, 2], keepdims=0, device=device):
+        assert result.tolist() == [0] * 4
+    assert dp.ops.ScatterAssign(nothing, [MANY - 1], nothing[:1], device=device).shape == nothing.shape
+
+
+def test_an_infinity_stays_out_of_terms_that_have_no_weight(device):
+    infinite, one = np.full((1, 1, 3, 3), np.inf, np.float32), np.float32([1])
+    slopes = dp.ops.UpsampleBilinearGradient(infinite, infinite[..., :2, :2], np.float32([1.5, 1.5]), device=device)
+    assert slopes.tolist() == infinite[..., :2, :2].tolist()
+    table, moments = dp.ops.RowWiseSparseAdagrad(one * np.inf, one, np.int64([0]), one, one, device=device)
+    assert (table.tolist(), moments.tolist()) == ([np.inf], [2])

@@ -67,10 +67,11 @@ def test_many_segments_among_long_runs_of_empty_ones(device):
     assert_close(spread.numpy(), slopes[ids] / lengths[ids, None])
 
 
-@pytest.mark.parametrize("width", [3, 16, 17, 64, 65, 200, 256, 257])
+@pytest.mark.parametrize("width", [1, 3, 10, 16, 17, 64, 65, 200, 256, 257])
 def test_many_short_rows(width, device):
     x = floats(20_000, width)
     wide = np.float64(x)
+    assert_close(dp.ops.ReduceSum(x + 2, axes=[1], keepdims=0, device=device).numpy(), (wide + 2).sum(1))
     powers = np.exp(wide)
     assert_close(dp.ops.Softmax(x, device=device).numpy(), powers / powers.sum(1, keepdims=True))
     normal = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5)
@@ -114,3 +115,19 @@ def test_col2im_is_the_transpose_of_im2col(order, stride, dilation, device):
     patches = floats(*places.shape)
     sums = np.bincount(np.int64(places).ravel(), patches.ravel(), x.size + 1)[1:]
     assert_close(dp.ops.Col2Im(patches, x, device=device, **attributes).numpy(), sums.reshape(x.shape))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize(("shape", "axes"), [((4001, 7, 80), (1,)), ((301, 64, 80), (0, 2)), ((3, 2, 70_000, 2), (1,))])
+def test_reductions_along_many_columns(dtype, shape, axes, device):
+    x = np.round(floats(*shape) * 100).astype(dtype)
+    for operator, want in (dp.ops.ReduceSum, x.sum(axes, dtype)), (dp.ops.ReduceMin, x.min(axes)):
+        assert_same(operator(x, axes=axes, keepdims=0, device=device).numpy(), want)
+
+
+@pytest.mark.parametrize("width", [10, 50, 256, 257, 1000, 1024])
+def test_softmax_over_many_rows_that_fit_a_warps_registers(device, width):
+    x = 30 * floats(2048, width)
+    x[1, 5], x[2, 7] = -np.inf, np.nan
+    weights = np.exp(x - x.max(1, keepdims=True))
+    assert_close(dp.ops.Softmax(x, device=device), weights / weights.sum(1, keepdims=True))

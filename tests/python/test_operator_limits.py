@@ -190,13 +190,6 @@ def test_top_k_of_long_rows_with_ties(rows, n, k, device):
     assert_same(dp.ops.TopK(x.T, k=k, axis=0, device=device)[1], expected.T)
 
 
-@pytest.mark.parametrize("width", [1, 10, 77, 256])
-def test_many_short_rows(width, device):
-    x = floats(9000, width)
-    assert_close(dp.ops.ReduceSum(x + 2, axes=[1], keepdims=0, device=device), (x + 2).sum(1))
-    assert_close(dp.ops.Softmax(x, device=device), np.exp(x) / np.exp(x).sum(1, keepdims=True))
-
-
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
 def test_batch_statistics_far_from_zero(order, device):
     x = floats(64, 3, 50, 50) + 1000
@@ -204,11 +197,3 @@ def test_batch_statistics_far_from_zero(order, device):
     *_, mean, factor = dp.ops.SpatialBN(given, *np.ones((4, 3), np.float32), is_test=0, order=order, device=device)
     assert_close(mean, x.mean((0, 2, 3), np.float64).astype(np.float32), 1e-6)
     assert_close(factor, (1 / x.std((0, 2, 3), np.float64)).astype(np.float32), 1e-4)
-
-
-@pytest.mark.parametrize("width", [257, 1000, 1024])
-def test_softmax_over_many_rows_that_fit_a_warps_registers(device, width):
-    x = 30 * floats(2048, width)
-    x[1, 5], x[2, 7] = -np.inf, np.nan
-    weights = np.exp(x - x.max(1, keepdims=True))
-    assert_close(dp.ops.Softmax(x, device=device), weights / weights.sum(1, keepdims=True))

@@ -83,13 +83,13 @@ struct MapKernel {
 };
 
 /// The width to declare for rows. Where short ones abound, a GPU thread takes several items, because finding the row
-/// and combining across threads would cost more than the reads. By default a team still writes a whole sector of
-/// floats.
+/// and combining across threads would cost more than the reads. A team that writes its row should not be too narrow.
 template <class B>
-int64_t team_width(B, int64_t rows, int64_t width) {
-  constexpr int64_t kItems = 16, kLeast = 4, kShort = 256, kFillsAGpu = 1 << 17;
+int64_t team_width(B, int64_t rows, int64_t width, bool only_reads = false) {
+  constexpr int64_t kShort = 256, kFillsAGpu = 1 << 17;
   if (!std::is_same_v<B, kernels::Cuda> || width >= kShort || rows == 0) return width;
-  return std::min(width, std::max({ceil_div(width, kItems), kLeast, kFillsAGpu / rows}));
+  const int64_t members = only_reads ? ceil_div(width, 8) : std::max<int64_t>(ceil_div(width, 16), 4);
+  return std::min(width, std::max(members, kFillsAGpu / rows));
 }
 
 template <class F>
@@ -104,7 +104,7 @@ struct LoopKernel {
     if constexpr (std::is_invocable_v<F, int64_t>) {
       kernels::for_each(on, count, body, width);
     } else if constexpr (requires { F::kShared; }) {
-      kernels::for_each_shared_row(on, count, team_width(on, count, width), body);
+      kernels::for_each_shared_row(on, count, width, body);
     } else {
       kernels::for_each_row(on, count, team_width(on, count, width), body);
     }

@@ -71,7 +71,7 @@ struct AlongRows : Reduction<F> {
   }
 };
 
-template <class F, int Columns = 1>
+template <class F>
 struct AlongColumns : Reduction<F> {
   using Total = typename F::Total;
   using Value = typename Total::Value;
@@ -88,9 +88,42 @@ struct AlongColumns : Reduction<F> {
         return this->term(base + j, Place{matrix, k, column + j});
       };
     };
-    team.template fold<Columns>(std::min(this->run, this->n - first), std::min(this->tile, this->inner - column),
-                                Value{Total::kStart}, Total{}, row,
-                                [&](int64_t j, Value total) { out[j] = this->divided(total); });
+    team.fold(std::min(this->run, this->n - first), std::min(this->tile, this->inner - column), Value{Total::kStart},
+              Total{}, row, [&](int64_t j, Value total) { out[j] = this->divided(total); });
+  }
+};
+
+/// For a GPU and plain elements: a thread takes as many columns as one load brings.
+template <class Total>
+struct AlongPackets : Reduction<Elements<Total>> {
+  using Value = typename Total::Value;
+  static constexpr int kLanes = 16 / sizeof(Value);
+  using Packet = kernels::Packet<Value, kLanes>;
+
+  bool suits() const {
+    constexpr int64_t kFillsAGpu = 1 << 18;
+    return this->inner % kLanes == 0 && (address_of(this->term.x) | address_of(this->y)) % sizeof(Packet) == 0 &&
+           this->outer * this->parts * this->inner >= kFillsAGpu;
+  }
+  DOPPIO_HD void operator()(int64_t item) const {
+    constexpr int kInFlight = 4;
+    const int64_t pitch = this->inner / kLanes, result = item / pitch, matrix = result / this->parts;
+    const int64_t first = (result - matrix * this->parts) * this->run;
+    const auto count = static_cast<int>(std::min(this->run, this->n - first));
+    const Packet* in =
+        reinterpret_cast<const Packet*>(this->term.x) + (matrix * this->n + first - result) * pitch + item;
+    Packet totals;
+    for (Value& total : totals.lanes) total = Total::kStart;
+    for (int k = 0; k < count; k += kInFlight, in += kInFlight * pitch) {
+      Packet rows[kInFlight];
+      for (int u = 0; u < kInFlight; ++u) rows[u] = in[k + u < count ? u * pitch : 0];
+      for (int u = 0; u < kInFlight; ++u) {
+        for (int lane = 0; lane < kLanes; ++lane)
+          totals.lanes[lane] = Total{}(totals.lanes[lane], k + u < count ? rows[u].lanes[lane] : Value{Total::kStart});
+      }
+    }
+    for (Value& total : totals.lanes) total = this->divided(total);
+    reinterpret_cast<Packet*>(this->y)[item] = totals;
   }
 };
 
@@ -102,11 +135,12 @@ struct ReduceKernel {
   void operator()(B on) const {
     const int64_t results = work.outer * work.parts;
     if constexpr (std::is_same_v<B, kernels::Cuda> && std::is_same_v<F, Elements<typename F::Total>>) {
-      if (work.tile > 32) return kernels::for_each_row(on, results * work.tiles, work.tile, AlongColumns<F, 4>{work});
+      const AlongPackets<typename F::Total> packets{work};
+      if (packets.suits()) return kernels::for_each(on, results * work.inner / packets.kLanes, packets);
     }
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1
-        ? kernels::for_each_row(on, results, team_width(on, results, work.run), AlongRows<F>{work})
+        ? kernels::for_each_row(on, results, team_width(on, results, work.run, true), AlongRows<F>{work})
         : kernels::for_each_row(on, results * work.tiles, work.tile * (std::is_same_v<B, kernels::Cuda> ? 1 : work.run),
                                 AlongColumns<F>{work});
   }
@@ -132,7 +166,8 @@ void reduce(Context& ctx, const View& y, const Dims& shape, const F& term, int64
   if (parts > 1) reduce(ctx, y, first.shape(), Elements<typename F::Total>{first.raw<Value>()}, divisor);
 }
 
-/// The first pass of reducing `shape` to `kept`, which has a 1 for each reduced axis. It takes the last run of those.
+/// The first pass of reducing `shape` to `kept`, which has a 1 for each reduced axis. It takes the run of those
+/// that leaves least.
 struct ReductionPass {
   ReductionPass(const Dims& shape, const Dims& kept);
   Dims merged;  ///< (outer, n, inner)

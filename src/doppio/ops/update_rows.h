@@ -96,42 +96,40 @@ struct ByOwner {
   }
 };
 
-const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows);
-
 class RowUpdates {
  public:
-  RowUpdates(Context& ctx, const View& indices, int64_t rows)
-      : ctx_(ctx),
-        indices_(indices),
-        count_(indices.count()),
-        rows_(rows),
-        sorted_(ctx.target().device.is_gpu() && count_ > 0 ? sort_by_row(ctx, indices, rows) : nullptr) {}
+  /// The indices name rows of `table`, or of others that have as many.
+  RowUpdates(Context& ctx, const View& indices, const View& table);
 
   template <class F>
   void operator()(const F& change) const {
-    // Owners of narrower rows would share cache lines, and take longer to pick a row than to change it.
-    constexpr int64_t kWorthThreads = 1 << 15, kNarrowest = 8;
-    const int64_t width = change.width;
-    if (count_ == 0) return;
-    if (sorted_ == nullptr) {
-      const uint32_t owners = count_ * width < kWorthThreads || width < kNarrowest ? 1 : available_threads();
-      for_each_row(kernels::Cpu{}, owners, count_ * width,
-                   ByOwner<F>{change, indices_, count_, rows_, owners, ctx_.fault()});
-    } else if constexpr (requires { &F::column; }) {
-      each(ctx_, count_ * width, InColumns<F>{change, {sorted_, count_}, width}, 8);
+    if (sorted_ == nullptr) return by_owner(change);
+    if constexpr (requires { &F::column; }) {
+      each(ctx_, count_ * change.width, InColumns<F>{change, {sorted_, count_}, change.width}, 8);
     } else {
-      each_row(ctx_, count_, width, InRows<F>{change, {sorted_, count_}});
+      each_row(ctx_, count_, change.width, InRows<F>{change, {sorted_, count_}});
     }
   }
 
-  /// Adds each of some contiguous slices, times its float32 weight or their only one, to its row of a matrix.
-  void add(const View& matrix, const View& slices, const View& weights) const;
+  /// Adds each of some contiguous slices, times its float32 weight or their only one, to its row of a matrix. Before
+  /// that, a row is multiplied by any `factor` once for each time that it is named.
+  void add(const View& matrix, const View& slices, const View& weights, const float* factor = nullptr) const;
 
  private:
+  template <class F>
+  void by_owner(const F& change) const {
+    // Owners of narrower rows would share cache lines, and take longer to pick a row than to change it.
+    constexpr int64_t kWorthThreads = 1 << 15, kNarrowest = 8;
+    if (count_ == 0) return;
+    const int64_t work = count_ * change.width;
+    const uint32_t owners = work < kWorthThreads || change.width < kNarrowest ? 1 : available_threads();
+    for_each_row(kernels::Cpu{}, owners, work, ByOwner<F>{change, indices_, count_, rows_, owners, ctx_.fault()});
+  }
+
   Context& ctx_;
   IndexList indices_;
   int64_t count_, rows_;
-  const uint64_t* sorted_;
+  const uint64_t* sorted_ = nullptr;  ///< on a GPU, if there are indices
 };
 
 #endif

@@ -58,19 +58,28 @@ class ThreadTeam {
   template <int Columns = 1, class T, class Combine, class Row, class Store>
   __device__ void fold(int64_t count, int64_t width, T identity, Combine combine, const Row& row,
                        const Store& store) const {
-    for (int64_t j = member_; j < width; j += Columns * size_) {
-      const auto inside = [&](int u) { return u == 0 || j + u * size_ < width; };
-      T totals[Columns];
-      for (T& total : totals) total = identity;
-#pragma unroll 8 / Columns
-      for (int64_t k = 0; k < count; ++k) {
-        const auto term = row(k);
-#pragma unroll
-        for (int u = 0; u < Columns; ++u) totals[u] = combine(totals[u], term(inside(u) ? j + u * size_ : j));
+    if constexpr (Columns == 1) {
+      for (int64_t j = member_; j < width; j += size_) {
+        T total = identity;
+#pragma unroll 8
+        for (int64_t k = 0; k < count; ++k) total = combine(total, row(k)(j));
+        store(j, total);
       }
+    } else {
+      for (int64_t j = member_; j < width; j += Columns * size_) {
+        T totals[Columns];
+        for (T& total : totals) total = identity;
+#pragma unroll 2
+        for (int64_t k = 0; k < count; ++k) {
+          const auto term = row(k);
 #pragma unroll
-      for (int u = 0; u < Columns; ++u) {
-        if (inside(u)) store(j + u * size_, totals[u]);
+          for (int u = 0; u < Columns; ++u)
+            totals[u] = combine(totals[u], term(j + u * size_ < width ? j + u * size_ : j));
+        }
+#pragma unroll
+        for (int u = 0; u < Columns; ++u) {
+          if (j + u * size_ < width) store(j + u * size_, totals[u]);
+        }
       }
     }
   }

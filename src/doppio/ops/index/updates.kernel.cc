@@ -30,26 +30,6 @@ struct Assign {
   }
 };
 
-/// Once for each time that the row is named.
-template <class T>
-struct ScaleRow {
-  T* data;
-  const float* weight;
-  int64_t width;
-  template <class Team>
-  DOPPIO_HD void operator()(Team team, int64_t row, int64_t) const {
-    const T factor = *weight;
-    if (factor != 1) team.each(width, [&](int64_t j) { data[row * width + j] *= factor; });
-  }
-  DOPPIO_HD void column(int64_t row, int64_t j, const Positions& positions) const {
-    const T factor = *weight;
-    if (factor == 1) return;
-    T value = data[row * width + j];
-    for (int64_t i = 0; i < positions.count; ++i) value *= factor;
-    data[row * width + j] = value;
-  }
-};
-
 /// Adds weighted slices to rows. A GPU first sums each block of the sorted indices that names only one row.
 template <class T>
 struct Accumulate {
@@ -59,6 +39,7 @@ struct Accumulate {
   const float* weights;
   int64_t weight_step;  ///< 0 if the slices share one weight, or 1
   int64_t width;
+  const float* first_factor;  ///< or null
   SortedIndices sorted;
   T* block_sums;  ///< null if there are too few indices to repay that
 
@@ -77,6 +58,8 @@ struct Accumulate {
     const int64_t start = positions.keys - sorted.keys;
     const int64_t first = ceil_div(start, kBlock), end = (start + positions.count) / kBlock;
     T total = data[row * width + j];
+    const T factor = first_factor != nullptr ? *first_factor : 1;
+    for (int64_t i = 0; factor != 1 && i < positions.count; ++i) total *= factor;
     int64_t done = 0;
     if (block_sums != nullptr && first < end) {
       total = plus(total, j, positions.part(0, first * kBlock - start));
@@ -142,17 +125,27 @@ struct ReturnPick {
 template <class T>
 using Assigning = InColumns<Assign<T>>;
 template <class T>
-using Accumulating = Types<InColumns<ScaleRow<T>>, InColumns<Accumulate<T>>, SumBlock<T>>;
+using Accumulating = Types<InColumns<Accumulate<T>>, SumBlock<T>>;
 using Words = Types<uint8_t, int32_t>;
 
 #ifndef __CUDACC__
+
+template <class T>
+struct ScaleRow {
+  T* data;
+  T factor;
+  int64_t width;
+  void operator()(kernels::VectorTeam team, int64_t row, int64_t) const {
+    team.each(width, [&](int64_t j) { data[row * width + j] *= factor; });
+  }
+};
 
 void assign_rows(Context& ctx, const View& data, const View& indices, const View& slices) {
   const int64_t bytes = as_rows(data).size(1) * item_size(data.dtype());
   const bool aligned = (bytes | address_of(data.raw()) | address_of(slices.raw())) % 4 == 0;
   dispatch(Words{}, aligned ? DType::Int32 : DType::UInt8, [&]<class T>() {
     const int64_t width = bytes / int64_t{sizeof(T)};
-    RowUpdates(ctx, indices, data.size(0))(Assign<T>{data.raw<T>(), slices.raw<T>(), width});
+    RowUpdates(ctx, indices, data)(Assign<T>{data.raw<T>(), slices.raw<T>(), width});
   });
 }
 
@@ -201,10 +194,9 @@ struct ScatterWeightedSum {
   static void run(Context& ctx, const Tensor& data, const Tensor& weight, const Tensor& indices, Inputs pairs,
                   Tensor& y) {
     ctx.updated(y, data);
-    const int64_t width = as_rows(y).size(1);
-    const RowUpdates update(ctx, indices, y.size(0));
-    dispatch(Reals{}, y.dtype(), [&]<class T>() { update(ScaleRow<T>{y.raw<T>(), weight.raw<float>(), width}); });
-    for (size_t i = 0; i < pairs.size(); i += 2) update.add(as_rows(y), *pairs[i], *pairs[i + 1]);
+    const RowUpdates update(ctx, indices, y);
+    for (size_t i = 0; i < pairs.size(); i += 2)
+      update.add(as_rows(y), *pairs[i], *pairs[i + 1], i == 0 ? weight.raw<float>() : nullptr);
   }
 };
 
@@ -280,22 +272,27 @@ using namespace updates;
 template void
 compile<KeyOfIndex, Over<Assigning, Words>, Over<Accumulating, Reals>, FlatTarget, Over<ReturnPick, Reals>>();
 #else
-const uint64_t* sort_by_row(Context& ctx, const View& indices, int64_t rows) {
-  require(std::max(rows, indices.count()) < UINT32_MAX, "a GPU takes fewer than {} rows and indices", UINT32_MAX);
-  const View keys = ctx.scratch({1, indices.count()}, DType::Int64);
+RowUpdates::RowUpdates(Context& ctx, const View& indices, const View& table)
+    : ctx_(ctx), indices_(indices), count_(indices.count()), rows_(table.size(0)) {
+  if (ctx.target().device.is_cpu() || count_ == 0) return;
+  const auto rows = static_cast<uint32_t>(std::min<int64_t>(rows_, UINT32_MAX));
+  require((rows < UINT32_MAX || table.count() == 0) && count_ < UINT32_MAX,
+          "a GPU takes fewer than {} rows and indices", UINT32_MAX);
+  const View keys = ctx.scratch({1, count_}, DType::Int64);
   const View sorted = ctx.scratch(keys.shape(), DType::Int64);
-  each(ctx, keys.count(), KeyOfIndex{keys.raw<uint64_t>(), IndexList(indices), rows, ctx.fault()});
-  const kernels::RankBits bits{32, 32 + static_cast<int>(std::bit_width(static_cast<uint64_t>(rows) | 1))};
+  each(ctx, count_, KeyOfIndex{keys.raw<uint64_t>(), indices_, rows_, ctx.fault()});
+  const kernels::RankBits bits{32, 32 + static_cast<int>(std::bit_width(rows | 1))};
   ctx.launch([sorted, keys, bits](auto on) { kernels::keep_largest(on, sorted, keys, bits); });
-  return sorted.raw<uint64_t>();
+  sorted_ = sorted.raw<uint64_t>();
 }
 
-void RowUpdates::add(const View& matrix, const View& slices, const View& weights) const {
+void RowUpdates::add(const View& matrix, const View& slices, const View& weights, const float* factor) const {
   constexpr int64_t kWorthALaunch = 1024;
+  if (count_ == 0) return;
   dispatch(Reals{}, matrix.dtype(), [&]<class T>() {
-    Accumulate<T> work{
-        matrix.raw<T>(),   slices.raw<T>(), weights.raw<float>(), weights.count() > 1 ? 1 : 0, matrix.size(1),
-        {sorted_, count_}, nullptr};
+    Accumulate<T> work{matrix.raw<T>(), slices.raw<T>(), weights.raw<float>(), weights.count() > 1 ? 1 : 0,
+                       matrix.size(1),  factor,          {sorted_, count_},    nullptr};
+    if (sorted_ == nullptr && factor != nullptr && *factor != 1) by_owner(ScaleRow<T>{work.data, *factor, work.width});
     if (sorted_ != nullptr && count_ >= kWorthALaunch) {
       const View sums = ctx_.scratch({count_ / work.kBlock, work.width}, matrix.dtype());
       work.block_sums = sums.raw<T>();

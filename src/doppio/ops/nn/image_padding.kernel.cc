@@ -130,15 +130,23 @@ struct PadImage {
             "reflected padding must be shorter than the image");
     return TensorType::like(input, order.shape(given.size(0), given.size(1), other));
   }
+  void take_middle(Context& ctx, View dx, View dy) const {
+    if (std::min({pads.top, pads.bottom, pads.left, pads.right}) < 0) ctx.fill(dx, 0);
+    for (const auto& [axis, before] : {std::pair(2, pads.top), std::pair(3, pads.left)}) {
+      const int64_t first = std::max<int64_t>(before, 0), end = std::min(before + dx.size(axis), dy.size(axis));
+      if (end <= first) return;
+      dy = dy.slice(axis, first, end - first);
+      dx = dx.slice(axis, first - before, end - first);
+    }
+    ctx.copy(dx, dy);
+  }
   void run(Context& ctx, const Tensor& input, Tensor& output) const {
     const View in = order.channels_second<View>(input);
     const View out = order.channels_second<View>(output);
     const Border border{mode, pads.top, pads.left};
     const View padded = IsGradient ? in : out;
     const int64_t width = padded.size(padded.strides()[1] == 1 ? 1 : 3);
-    const bool crops = std::min({pads.top, pads.bottom, pads.left, pads.right}) < 0;
-    if (IsGradient && mode == Mode::Constant && !crops)
-      return ctx.copy(out, in.slice(2, pads.top, out.size(2)).slice(3, pads.left, out.size(3)));
+    if (IsGradient && mode == Mode::Constant) return take_middle(ctx, out, in);
     if (IsGradient) ctx.fill(out, 0);
     if (width == 0) return;
     const Maps<float> to(out);

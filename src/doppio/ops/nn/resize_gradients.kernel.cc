@@ -65,6 +65,7 @@ struct CollectPixel : Resized {
       const float above = down.weight<Bilinear>(row, y);
       for (int32_t column = left; column < right; ++column) {
         const float share = above * across.weight<Bilinear>(column, x);
+        if (share == 0) continue;
         const float* const given = dy.at(item.image, item.channel, row, column);
         for (int u = 0; u < kChannels; ++u) totals[u] += share * given[has(u) ? u * parts * dy.channel_stride : 0];
       }
@@ -87,6 +88,7 @@ struct ReturnImage : Resized {
         for (int corner = 0; corner < (Bilinear ? 4 : 1); ++corner) {
           const bool lower = corner / 2 == 1, later = corner % 2 == 1;
           const float share = (lower ? y.share : 1 - y.share) * (later ? x.share : 1 - x.share);
+          if (share == 0) continue;  // or an infinity would give NaN
           float* const out = dx.at(image, 0, lower ? y.second : y.first, later ? x.second : x.first);
           team.each(OneChannel ? 1 : channels, [&](int64_t c) { out[c] += share * given[c]; });
         }

@@ -76,7 +76,7 @@ struct ApplyByRow {
     const float* const given = gradient + k * width;
     const float decay =
         rule.weight_decay * static_cast<float>(counts != nullptr && counts[row] > 0 ? half_life / counts[row] : 1);
-    const auto g = [&](int64_t j) { return given[j] + decay * w[j]; };
+    const auto g = [&](int64_t j) { return given[j] + decay * (decay != 0 ? w[j] : 0); };
     // The member that wrote the moment reads it for all.
     const float moment = team.max(1, [&](int64_t) { return moments[row]; }) +
                          team.sum(width, [&](int64_t j) { return g(j) * g(j); }) / static_cast<float>(width);
@@ -229,7 +229,7 @@ struct Optimizer {
     }
     if constexpr (Sparse) {
       apply.width = as_rows(*in[states[0]]).size(1);
-      RowUpdates(ctx, *in[indices], in[states[0]]->size(0))(apply);
+      RowUpdates(ctx, *in[indices], *in[states[0]])(apply);
     } else {
       // A GPU gives a row this wide to a block, but only while there are few.
       if (ctx.target().device.is_gpu()) apply.width = gradient.count() < 2048 * 256 ? 256 : 2048;
@@ -266,7 +266,7 @@ struct RowWiseSparseAdagrad {
     ctx.updated(table, *in[0]);
     update_as_float(ctx, moments, *in[1]);
     const int64_t width = as_rows(table).size(1);
-    const RowUpdates update(ctx, *in[2], table.size(0));
+    const RowUpdates update(ctx, *in[2], as_shape(moments, {table.size(0)}));
     if (ctx.target().device.is_gpu() && rule.weight_decay == 0) {
       const View steps = ctx.scratch({in[2]->count(), 1}, DType::Float32);
       sum_squares_to(ctx, steps, as_shape(*in[3], {steps.count(), width}), steps.shape());
