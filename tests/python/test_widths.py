@@ -14,7 +14,7 @@ from support import assert_close, assert_same, floats
 every_width = pytest.mark.parametrize("width", [1, 2, 7, 15, 16, 33, 100, 243])
 
 
-@every_width
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 7, 15, 16, 33, 100, 243, 256, 257, 273, 530])
 @pytest.mark.parametrize("quantized", [False, True])
 def test_lookups_in_a_table_that_is_fetched_ahead(width, quantized, device):
     table = floats(300_000 // width, width + quantized)
@@ -43,6 +43,25 @@ def test_offsets(width, dtype, device):
 
 
 @every_width
+def test_places_in_segments(width, device):
+    lengths = np.arange(3000, dtype=np.int32) * 5 % (width + 1)
+    places = dp.ops.LengthsRangeFill(lengths, device=device)
+    assert_same(places.numpy(), np.concatenate([np.arange(length, dtype=np.int32) for length in lengths]))
+    ids = dp.ops.LengthsToSegmentIds(lengths, device=device)
+    assert_same(ids.numpy(), np.arange(3000, dtype=np.int32).repeat(lengths))
+
+
+@every_width
+def test_softmax_and_its_loss(width, device):
+    x, labels = floats(150, width) * 60, np.arange(150) % width
+    logarithms = np.float64(x) - np.logaddexp.reduce(np.float64(x), 1, keepdims=True)
+    assert_close(dp.ops.Softmax(x, device=device).numpy(), np.exp(logarithms))
+    p, loss = dp.ops.SoftmaxWithLoss(x, labels, device=device)
+    assert_close(p.numpy(), np.exp(logarithms))
+    assert_close(loss.numpy(), -logarithms[np.arange(150), labels].mean())
+
+
+@every_width
 @pytest.mark.parametrize(
     ("name", "reference", "gates", "attributes"),
     [("LSTMUnit", lstm, 4, {"forget_bias": 1.0}), ("GRUUnit", gru, 3, {"drop_states": 1})],
@@ -62,8 +81,17 @@ def test_cells_and_their_gradients(width, name, reference, gates, attributes, de
         up, down = (np.array(reference(*wide[:i], wide[i] + by, *wide[i + 1 :])) for by in (step, -step))
         assert_close(np.sum(gradient.numpy() * step) * 1e6, np.sum(slopes * (up - down)) * 5e5, 1e-4)
 
+    def many(arrays):
+        """Each sequence fifty times."""
+        return [x if x.shape == (1,) else x.repeat(50, min(x.ndim - 1, 1)) for x in arrays]
 
-@pytest.mark.parametrize("channels", [1, 2, 3, 33, 1030])
+    for suffix, given, wanted in ("", inputs, results), ("Gradient", [*inputs, *results, *slopes], gradients):
+        got = getattr(dp.ops, name + suffix)(*many(given), device=device, **attributes)
+        for ours, once in zip(got if isinstance(got, tuple) else [got], wanted, strict=True):
+            assert_close(ours.numpy(), dp.asarray(once).numpy().repeat(50, 1))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 7, 33, 1030])
 @pytest.mark.parametrize("side", [12, 40], ids=["transposed first", "read from its planes"])
 @pytest.mark.parametrize("name", ["RoIAlign", "RoIAlignRotated"])
 def test_aligned_regions(name, channels, side, device):

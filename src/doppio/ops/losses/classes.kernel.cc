@@ -3,6 +3,7 @@
 #ifndef __CUDACC__
 #include "doppio/dnn/dnn.h"
 #include "doppio/ops/elementwise/arithmetic.h"
+#include "doppio/ops/short_softmax.h"
 #endif
 
 namespace doppio::ops {
@@ -38,11 +39,18 @@ struct SoftmaxLossOfRow {
   Truth truth;
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row) const {
-    const int64_t width = truth.classes, label = truth.label(row);
+    const int64_t width = truth.classes;
     const float* const in = x + row * width;
     float* const out = p + row * width;
     const float top = team.max(width, [&](int64_t j) { return in[j]; });
-    const float total = team.sum(width, [&](int64_t j) { return out[j] = kernels::exp(in[j] - top); });
+    finish(team, row, top, team.sum(width, [&](int64_t j) { return out[j] = kernels::exp(in[j] - top); }));
+  }
+  /// The row of `p` holds exponentials, with this total.
+  template <class Team>
+  DOPPIO_HD void finish(Team team, int64_t row, float top, float total) const {
+    const int64_t width = truth.classes, label = truth.label(row);
+    const float* const in = x + row * width;
+    float* const out = p + row * width;
     team.each(width, [&](int64_t j) { out[j] /= total; });
     const float shift = top + kernels::log(total);
     const auto by_target = [&](int64_t j) {
@@ -214,8 +222,16 @@ struct SoftmaxWithLoss : SoftmaxLoss<Spatial> {
     const Dims rows = this->rows_of(x);
     const Truth truth = this->truth_of(ctx, rows, labels, weights);
     const View losses = ctx.scratch({rows[0]}, DType::Float32);
-    each_row(ctx, rows[0], rows[1],
-             SoftmaxLossOfRow{p.raw<float>(), losses.raw<float>(), this->in_rows(ctx, x).template raw<float>(), truth});
+    const SoftmaxLossOfRow body{p.raw<float>(), losses.raw<float>(), this->in_rows(ctx, x).template raw<float>(),
+                                truth};
+    const int64_t width = rows[1];
+    if (ctx.target().device.is_cpu() && width < kShortSoftmax) {
+      exponentiate_short_rows(body.p, body.x, rows[0], width, [body, width](auto team, int64_t row, float top) {
+        body.finish(team, row, top, team.sum(width, [&](int64_t j) { return body.p[row * width + j]; }));
+      });
+    } else {
+      each_row(ctx, rows[0], width, body);
+    }
     sum_all(ctx, loss, losses);
     each(ctx, 1, Average{loss.raw<float>(), this->averaging(ctx, truth, rows[0])});
   }

@@ -1,6 +1,9 @@
 #include "doppio/ops/nn/normalization.kernel.h"
 
 #include "doppio/kernels/primitives.h"
+#ifndef __CUDACC__
+#include "doppio/ops/short_softmax.h"
+#endif
 
 namespace doppio::ops {
 
@@ -28,9 +31,14 @@ struct SoftmaxRow {
       team.each(width, [&](int64_t i) { out[i] = convert<T>(weight(i) * share); });
     } else {
       team.each(width, [&](int64_t i) { out[i] = weight(i); });
-      const T share = 1 / team.sum(width, [&](int64_t i) { return out[i]; });
-      team.each(width, [&](int64_t i) { out[i] *= share; });
+      divide_by_sum(team, row);
     }
+  }
+  template <class Team>
+  DOPPIO_HD void divide_by_sum(Team team, int64_t row) const {
+    T* const out = y + row * width;
+    const T share = 1 / team.sum(width, [&](int64_t i) { return out[i]; });
+    team.each(width, [&](int64_t i) { out[i] *= share; });
   }
 };
 
@@ -90,7 +98,15 @@ void SoftmaxKernel::operator()(B on) const {
       if (x.size(1) <= 1024 && x.size(0) >= kFillsAGpu) return in_registers.template operator()<32, 32>();
     }
     constexpr bool kTwice = is_half<T> || std::is_same_v<B, Cuda>;
-    for_each_row(on, x.size(0), x.size(1), SoftmaxRow<T, kTwice>{y.raw<T>(), x.raw<T>(), x.size(1)});
+    const SoftmaxRow<T, kTwice> body{y.raw<T>(), x.raw<T>(), x.size(1)};
+#ifndef __CUDACC__
+    if constexpr (!kTwice) {
+      if (body.width < kShortSoftmax)
+        return exponentiate_short_rows(body.y, body.x, x.size(0), body.width,
+                                       [body](auto team, int64_t row, T) { body.divide_by_sum(team, row); });
+    }
+#endif
+    for_each_row(on, x.size(0), x.size(1), body);
   });
 }
 template void SoftmaxKernel::operator()(Backend) const;

@@ -31,11 +31,23 @@ struct LocateItem {
   int64_t items, run;
   /// Searches for the first item of a run, and walks from there.
   DOPPIO_HD void operator()(int64_t i) const {
-    int64_t segment = offsets.segment_of(i * run);
-    for (int64_t item = i * run; item < std::min((i + 1) * run, int64_t{items}); ++item) {
-      segment = kernels::last_where(segment, offsets.segments, [&](int64_t s) { return offsets.starts[s] <= item; });
+    constexpr int kShort = 4;
+    const int64_t end = std::min((i + 1) * run, int64_t{items});
+    for (int64_t item = i * run, segment = offsets.segment_of(item); item < end; ++segment) {
+      segment = kernels::last_where(std::min(segment, offsets.segments - 1), offsets.segments,
+                                    [&](int64_t s) { return offsets.starts[s] <= item; });
       const int64_t first = numbering.firsts != nullptr ? numbering.firsts[segment] : segment * numbering.step;
-      out[item] = static_cast<T>(numbering.counts_on ? first + item - offsets.starts[segment] : first);
+      const int64_t start = offsets.starts[segment], stop = std::clamp(offsets.starts[segment + 1], item + 1, end);
+      const auto write = [&](int64_t at) {
+        out[at] = static_cast<T>(numbering.counts_on ? first + at - start : first);
+      };
+      // A short segment needs no loop, since the next ones overwrite what is too much.
+      if (stop - item <= kShort && item + kShort <= end) {
+        for (int k = 0; k < kShort; ++k) write(item + k);
+      } else {
+        for (int64_t at = item; at < stop; ++at) write(at);
+      }
+      item = stop;
     }
   }
 };

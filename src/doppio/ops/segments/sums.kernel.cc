@@ -2,6 +2,7 @@
 #include "doppio/ops/reduce.h"
 #include "doppio/ops/segments/lengths.h"
 #include "doppio/ops/segments/quantized.h"
+#include "doppio/ops/segments/row_sums.h"
 #ifndef __CUDACC__
 #include "doppio/ops/segments/segmented.h"
 #endif
@@ -28,34 +29,20 @@ using Result = std::conditional_t<std::is_same_v<T, uint8_t>, float, Wide<T>>;
 
 template <class T, size_t Capacity = 1, class Total = SumOf<Result<T>>>
 struct ReduceSegment {
+  using Stored = T;
   using Value = Result<T>;
-  struct Table {
+  static constexpr bool kHasRowSum = std::is_same_v<Total, SumOf<float>> && !is_half<T>;
+  struct Table : NamedRows<T> {
     Value* y;
-    const T* data;
-    IndexList indices;
-    int64_t items, rows, y_pitch;
+    int64_t y_pitch;
   };
   const int64_t* all_offsets;
-  int64_t segments, width, pitch;
+  int64_t segments, width;
   const Value* weights;
-  bool sparse, mean;
+  bool mean;
   Fault* fault;
+  RowSum<T> row_sum;
   Table tables[Capacity];
-
-  /// A CPU would wait for each row in turn. A bad index does no harm here.
-  DOPPIO_HD void prefetch([[maybe_unused]] const Table& table, [[maybe_unused]] int64_t item) const {
-#ifndef __CUDACC__
-    constexpr int64_t kAhead = 16, kLine = 64 / sizeof(T), kStaysCached = (1 << 18) / sizeof(T);
-    if (table.rows * pitch <= kStaysCached) return;
-    const T* const row =
-        table.data + kernels::wrapping(table.indices[std::min(item + kAhead, table.items - 1)]) * pitch;
-    // A row that is not aligned reaches into one more line.
-    for (int64_t j = 0, last = std::min(pitch, 8 * kLine) - 1; j < last + kLine; j += kLine) {
-      __builtin_prefetch(row + std::min(j, last));
-      asm volatile("");  // or g++ deletes the loop, as having no effect
-    }
-#endif
-  }
 
   template <class Team>
   DOPPIO_HD int64_t checked_length(Team team, const Table& table, const int64_t* offsets, int64_t segment) const {
@@ -70,7 +57,7 @@ struct ReduceSegment {
     const auto outside = [&](int64_t k) {
       return static_cast<uint64_t>(table.indices[begin + k]) >= static_cast<uint64_t>(table.rows) ? k : -1;
     };
-    const int64_t bad = sparse ? team.max(length, outside) : -1;
+    const int64_t bad = table.sparse ? team.max(length, outside) : -1;
     return bad < 0 || fault->check_index(table.indices[begin + bad], table.rows) ? length : 0;
   }
 
@@ -78,69 +65,37 @@ struct ReduceSegment {
   DOPPIO_HD void operator()(Team team, int64_t item) const {
     const int64_t lookup = Capacity == 1 ? 0 : item / segments;
     const int64_t segment = item - lookup * segments;
-    const Table table = tables[lookup];
+    const Table& table = tables[lookup];
     const int64_t* const offsets = all_offsets + lookup * segments;
     const int64_t length = checked_length(team, table, offsets, segment);
     Value* const out = table.y + segment * table.y_pitch;
     if (length == 0) return team.each(width, [&](int64_t j) { out[j] = 0; });
     const int64_t begin = offsets[segment] - offsets[0];
-    int64_t done = 0;
-    const auto row = [&](int64_t k) {
-      const T* const values = table.data + (sparse ? table.indices[begin + k] : begin + k) * pitch + done;
-      if (sparse && done == 0) prefetch(table, begin + k);
+    const Value share = mean ? 1 / static_cast<Value>(length) : 1;
+#ifndef __CUDACC__
+    if constexpr (kHasRowSum) return row_sum(out, width, table, begin, begin + length, weights, share);
+#endif
+    const auto row = [&, rows = NamedRows<T>(table)](int64_t k) {
+      const T* const values = rows[begin + k];
+      rows.prefetch_after(begin + k, 0, std::min<int64_t>(width, 512 / sizeof(T)));
 #ifndef __CUDACC__
       asm volatile("");  // or g++ merges the loops of two rows into one scalar loop
 #endif
       const Value weight = weights != nullptr ? weights[begin + k] : 1;
       if constexpr (std::is_same_v<T, uint8_t>) {
-        return [values, line = Quantization::of(values - done + width).times(weight)](int64_t j) {
+        return [values, line = Quantization::of(values + width).times(weight)](int64_t j) {
           return line.value(values[j]);
         };
       } else {
         return [values, weight](int64_t j) { return weight * widen(values[j]); };
       }
     };
-    const Value share = mean ? 1 / static_cast<Value>(length) : 1;
     constexpr Value kStart = Total::kStart;
-#ifndef __CUDACC__
-    // Segments are short, so totals that went through memory would cost as much as the rows.
-    const auto fold_in_registers = [&]<int kBlock>() {
-      for (; done + kBlock <= width; done += kBlock) {
-        Value totals[kBlock];
-        const auto first = row(0);
-#pragma omp simd
-        for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(kStart, first(j));
-        for (int64_t k = 1; k < length; ++k) {
-          const auto term = row(k);
-#pragma omp simd
-          for (int j = 0; j < kBlock; ++j) totals[j] = Total{}(totals[j], term(j));
-        }
-#pragma omp simd
-        for (int j = 0; j < kBlock; ++j) out[done + j] = totals[j] * share;
-      }
-    };
-    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, uint8_t>) {
-      fold_in_registers.template operator()<128>();
-      fold_in_registers.template operator()<64>();
-      fold_in_registers.template operator()<32>();
-      fold_in_registers.template operator()<16>();
-      if (done > 0 && done < width) {
-        done = width - 16;  // the last block overlaps the one before
-        fold_in_registers.template operator()<16>();
-      }
-      if (done == 0 && width < 8) {
-        fold_in_registers.template operator()<4>();
-        fold_in_registers.template operator()<2>();
-        fold_in_registers.template operator()<1>();
-      }
-      if (done == width) return;
-    }
-#endif
-    const auto store = [&](int64_t j, Value total) { out[done + j] = total * share; };
+    const auto store = [&](int64_t j, Value total) { out[j] = total * share; };
 #ifdef __CUDACC__
     if (width > 64) return team.template fold<4>(length, width, kStart, Total{}, row, store);
 #endif
-    team.fold(length, width - done, kStart, Total{}, row, store);
+    team.fold(length, width, kStart, Total{}, row, store);
   }
 };
 
@@ -163,25 +118,20 @@ struct Lookup {
 template <class Kernel>
 void start(Context& ctx, std::span<const Lookup> lookups, const View& lengths, bool mean) {
   const auto& [y, first] = lookups[0];
+  using T = typename Kernel::Stored;
   Kernel kernel{offsets_of(ctx, lengths).raw<int64_t>(),
                 y.size(0),
                 y.size(1),
-                as_rows(*first.data).size(1),
                 data_or_null<typename Kernel::Value>(first.weights),
-                first.indices != nullptr,
                 mean,
-                ctx.fault(),
-                {}};
+                ctx.fault()};
+  if constexpr (Kernel::kHasRowSum) kernel.row_sum = row_sum_for<T>(y.size(1));
+  const int64_t pitch = as_rows(*first.data).size(1);
   auto* table = kernel.tables;
   for (const auto& [out, in] : lookups) {
-    *table = {out.template raw<typename Kernel::Value>(),
-              nullptr,
-              in.index_list(),
-              in.items(),
-              in.data->size(0),
-              out.strides()[0]};
-    table->data = reinterpret_cast<decltype(table->data)>(in.data->raw());
-    ++table;
+    const NamedRows<T> rows{in.data->template raw<T>(), in.index_list(), in.items(),
+                            in.data->size(0),           pitch,           in.indices != nullptr};
+    *table++ = {rows, out.template raw<typename Kernel::Value>(), out.strides()[0]};
   }
   // The CPU needs to know the work of a segment, and a GPU its width.
   const int64_t work = ctx.target().device.is_gpu() ? 1 : first.items() / std::max<int64_t>(y.size(0), 1) + 1;

@@ -15,7 +15,7 @@ struct Cell {
   float *new_hidden, *new_memory, *dgates;
   const float *dhidden, *dmemory;
 
-  DOPPIO_HD bool ended(int64_t i) const { return has_lengths && step >= lengths[i / width]; }
+  DOPPIO_HD bool row_ended(int64_t row) const { return has_lengths && step >= lengths[row]; }
   DOPPIO_HD float passed(float value) const { return drops ? 0 : value; }
   DOPPIO_HD int64_t gate(int64_t i, int count, int which) const {
     return i + (i / width * (count - 1) + which) * width;
@@ -30,7 +30,7 @@ struct Lstm : Cell {
 
   DOPPIO_HD void operator()(int64_t i) const {
     const bool backward = dgates != nullptr;
-    ended(i) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
+    row_ended(i / width) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
   }
   DOPPIO_HD void keep(int64_t i, bool backward) const {
     new_hidden[i] = passed((backward ? dhidden : hidden)[i]);
@@ -59,7 +59,7 @@ struct Gru : Cell {
 
   DOPPIO_HD void operator()(int64_t i) const {
     const bool backward = dgates != nullptr;
-    ended(i) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
+    row_ended(i / width) ? keep(i, backward) : advance(i, gate(i, kGates, kFirstGate), backward);
   }
   DOPPIO_HD void keep(int64_t i, bool backward) const { new_hidden[i] = passed((backward ? dhidden : hidden)[i]); }
   DOPPIO_HD void advance(int64_t i, int64_t at, bool backward) const {
@@ -73,15 +73,23 @@ struct Gru : Cell {
 
 #ifndef __CUDACC__
 
-/// With the branches outside the loop, the CPU can vectorise it.
+/// With the branches outside the loop, the CPU can vectorise it: along a row, or down the columns of narrow ones.
 template <class Kind, bool Backward>
-struct WholeRow {
+struct WholeRows {
   Kind cell;
+  int64_t rows, at_once;
 
-  void operator()(kernels::VectorTeam team, int64_t row) const {
-    const int64_t first = row * cell.width, gates = cell.gate(first, Kind::kGates, Kind::kFirstGate);
-    cell.ended(first) ? team.each(cell.width, [&](int64_t j) { cell.keep(first + j, Backward); })
-                      : team.each(cell.width, [&](int64_t j) { cell.advance(first + j, gates + j, Backward); });
+  void operator()(kernels::VectorTeam team, int64_t block) const {
+    const int64_t width = cell.width, begin = block * at_once, end = std::min(begin + at_once, rows);
+    const auto advance = [&](int64_t row, int64_t j) {
+      cell.advance(row * width + j, (row * Kind::kGates + Kind::kFirstGate) * width + j, Backward);
+    };
+    for (int64_t row = begin, count = 0; row < end; row += std::max<int64_t>(count, 1)) {
+      for (count = 0; row + count < end && !cell.row_ended(row + count);) ++count;
+      if (count == 0) team.each(width, [&](int64_t j) { cell.keep(row * width + j, Backward); });
+      if (count == 1) team.each(width, [&](int64_t j) { advance(row, j); });
+      for (int64_t j = 0; count > 1 && j < width; ++j) team.each(count, [&](int64_t k) { advance(row + k, j); });
+    }
   }
 };
 
@@ -143,7 +151,9 @@ struct Unit {
     if (IsGradient) ctx.fill(out.back(), 0);
     const int64_t count = in[0]->count();
     if (ctx.target().device.is_gpu() || count == 0) return each(ctx, count, Kind{cell}, 32);
-    for_each_row(kernels::Cpu{}, count / cell.width, 8 * cell.width, WholeRow<Kind, IsGradient>{{cell}});
+    const int64_t rows = count / cell.width, at_once = cell.width < 16 ? 64 : 1;
+    for_each_row(kernels::Cpu{}, ceil_div(rows, at_once), 8 * at_once * cell.width,
+                 WholeRows<Kind, IsGradient>{{cell}, rows, at_once});
   }
   static void gradient(Gradient& g)
     requires(!IsGradient)
