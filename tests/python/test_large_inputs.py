@@ -131,3 +131,23 @@ def test_softmax_over_many_rows_that_fit_a_warps_registers(device, width):
     x[1, 5], x[2, 7] = -np.inf, np.nan
     weights = np.exp(x - x.max(1, keepdims=True))
     assert_close(dp.ops.Softmax(x, device=device), weights / weights.sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("side", [3, 20, 50])
+@pytest.mark.parametrize("source", ["instances", "instances with statistics", "groups of one", "groups of three"])
+def test_gradients_of_image_norms(source, side, device):
+    (x, dy), (scale, bias) = floats(2, 3, 6, side, side), floats(2, 6)
+    groups = 2 if source == "groups of three" else 6
+    rows = np.float64(x).reshape(3, groups, -1)
+    mean, factor = rows.mean(2, keepdims=True), (rows.var(2, keepdims=True) + 1e-5) ** -0.5
+    normal, g = (rows - mean) * factor, (dy * scale[:, None, None]).reshape(rows.shape)
+    dx = factor * (g - g.mean(2, keepdims=True) - normal * (g * normal).mean(2, keepdims=True))
+    wanted = dx.reshape(x.shape), (dy * normal.reshape(x.shape)).sum((0, 2, 3)), np.float64(dy).sum((0, 2, 3))
+
+    statistics = [] if source == "instances" else np.float32([mean, factor])[..., 0]
+    if source.startswith("groups"):
+        got = dp.ops.GroupNormGradient(dy, x, scale, bias, *statistics, group=groups, device=device)
+    else:
+        got = dp.ops.InstanceNormGradient(x, scale, bias, dy, *statistics, device=device)
+    for ours, exact in zip(got, wanted, strict=True):
+        assert_close(ours.numpy(), exact, 1e-4)

@@ -21,6 +21,17 @@ struct Rows {
   DOPPIO_HD T mean(int64_t row) const { return means != nullptr ? means[row] : 0; }
   DOPPIO_HD T factor(int64_t row) const { return inverted ? spreads[row] : 1 / spreads[row]; }
 
+  /// The mean and the deviation.
+  template <class Team>
+  DOPPIO_HD std::pair<T, T> measure(Team team, int64_t row, T epsilon) const {
+    const int64_t size = width();
+    const T* const in = x + row * size;
+    const auto count = static_cast<T>(std::max<int64_t>(size, 1));
+    const T mean = means != nullptr ? team.sum(size, [&](int64_t j) { return in[j]; }) / count : 0;
+    const T squares = team.sum(size, [&](int64_t j) { return (in[j] - mean) * (in[j] - mean); });
+    return {mean, std::sqrt(squares / count + epsilon)};
+  }
+
   /// Calls `visit(count, first, value)` for runs of a row, where value(j) is the entry for that element's channel.
   template <class Visit>
   DOPPIO_HD void by_channel(int64_t row, const Visit& visit) const {
@@ -35,7 +46,7 @@ struct Rows {
 template <class T>
 struct NormalizeRow {
   Rows<T> rows;
-  T* y;  ///< null if only the statistics are wanted
+  T* y;
   const T* shifts;
   T epsilon;
 
@@ -43,16 +54,12 @@ struct NormalizeRow {
   DOPPIO_HD void operator()(Team team, int64_t row) const {
     const int64_t width = rows.width();
     const T* const in = rows.x + row * width;
-    const auto count = static_cast<T>(std::max<int64_t>(width, 1));
-    const T mean = rows.means != nullptr ? team.sum(width, [&](int64_t j) { return in[j]; }) / count : 0;
-    const T deviation =
-        std::sqrt(team.sum(width, [&](int64_t j) { return (in[j] - mean) * (in[j] - mean); }) / count + epsilon);
-    const T factor = 1 / deviation;
+    const std::pair<T, T> measured = rows.measure(team, row, epsilon);
+    const T mean = measured.first, deviation = measured.second, factor = 1 / deviation;
     team.once([&] {
       if (rows.means != nullptr) rows.means[row] = mean;
       rows.spreads[row] = rows.inverted ? factor : deviation;
     });
-    if (y == nullptr) return;
     rows.by_channel(row, [&, gains = rows.gains, offsets = shifts](int64_t size, int64_t first, auto entry) {
       T* const out = y + row * width + first;
       team.each(size, [&](int64_t j) {
@@ -68,9 +75,9 @@ struct Returned {
   T mean, factor, level, tilt;
 
   /// From the sums of g, and of g times the normalised x, where g is the gradient before the gain.
-  DOPPIO_HD Returned(const Rows<T>& rows, int64_t row, T total, T along)
-      : mean(rows.mean(row)),
-        factor(rows.factor(row)),
+  DOPPIO_HD Returned(const Rows<T>& rows, T mean, T factor, T total, T along)
+      : mean(mean),
+        factor(factor),
         level(rows.means != nullptr ? total / static_cast<T>(rows.width()) : 0),
         tilt(along * factor / static_cast<T>(rows.width())) {}
   DOPPIO_HD T slope(T x, T g) const { return factor * (g - level - tilt * (x - mean)); }
@@ -86,12 +93,12 @@ struct SlopeOfRow {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t row) const {
     const int64_t width = rows.width();
-    const T mean = rows.mean(row);
+    const T mean = rows.mean(row), factor = rows.factor(row);
     const T *const in = rows.x + row * width, *const given = dy + row * width, *const gains = rows.gains;
     T* const out = dx + row * width;
     const auto spread = [&](const auto& g) {
-      const Returned<T> returned(rows, row, team.sum(width, g),
-                                 team.sum(width, [&](int64_t j) { return g(j) * (in[j] - mean); }) * rows.factor(row));
+      const Returned<T> returned(rows, mean, factor, team.sum(width, g),
+                                 team.sum(width, [&](int64_t j) { return g(j) * (in[j] - mean); }) * factor);
       team.each(width, [&](int64_t j) { out[j] = returned.slope(in[j], g(j)); });
     };
     gains != nullptr ? spread([&](int64_t j) { return given[j] * gains[j]; })
@@ -119,18 +126,32 @@ struct Planes {
   const T* dy;
   T *totals, *alongs;  ///< of dy, and of dy times the normalised x
   Returned<T>* returned;
+
+  /// Stores the two sums too.
+  template <class Team>
+  DOPPIO_HD std::pair<T, T> sum(Team team, int64_t plane, T mean, T factor) const {
+    const T *const in = rows.x + plane * rows.places, *const given = dy + plane * rows.places;
+    const T along = team.sum(rows.places, [&](int64_t j) { return given[j] * (in[j] - mean); }) * factor;
+    const T total = team.sum(rows.places, [&](int64_t j) { return given[j]; });
+    team.once([&] { totals[plane] = total, alongs[plane] = along; });
+    return {total, along};
+  }
+  DOPPIO_HD T gain_of(int64_t plane) const { return rows.gains[plane % (rows.groups * rows.channels)]; }
+  template <class Team>
+  DOPPIO_HD void write_slopes(Team team, int64_t plane, Returned<T> by_row, T gain) const {
+    const int64_t first = plane * rows.places;
+    const T *const in = rows.x + first, *const given = dy + first;
+    T* const out = dx + first;
+    team.each(rows.places, [&](int64_t j) { out[j] = by_row.slope(in[j], given[j] * gain); });
+  }
 };
 
 template <class T>
 struct SumPlane : Planes<T> {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t plane) const {
-    const int64_t places = this->rows.places, row = plane / this->rows.channels;
-    const T *const in = this->rows.x + plane * places, *const given = this->dy + plane * places;
-    const T mean = this->rows.mean(row);
-    const T along = team.sum(places, [&](int64_t j) { return given[j] * (in[j] - mean); });
-    const T total = team.sum(places, [&](int64_t j) { return given[j]; });
-    team.once([&] { this->totals[plane] = total, this->alongs[plane] = along * this->rows.factor(row); });
+    const int64_t row = plane / this->rows.channels;
+    this->sum(team, plane, this->rows.mean(row), this->rows.factor(row));
   }
 };
 
@@ -143,7 +164,7 @@ struct JoinPlanes : Planes<T> {
     const auto weighted = [&](const T* sums) {
       return team.sum(rows.channels, [&](int64_t c) { return gains[c] * sums[row * rows.channels + c]; });
     };
-    const Returned<T> joined(rows, row, weighted(this->totals), weighted(this->alongs));
+    const Returned<T> joined(rows, rows.mean(row), rows.factor(row), weighted(this->totals), weighted(this->alongs));
     team.once([&] { this->returned[row] = joined; });
   }
 };
@@ -152,18 +173,30 @@ template <class T>
 struct SlopeOfPlane : Planes<T> {
   template <class Team>
   DOPPIO_HD void operator()(Team team, int64_t plane) const {
+    this->write_slopes(team, plane, this->returned[plane / this->rows.channels], this->gain_of(plane));
+  }
+};
+
+/// A row of one plane needs no joining, and stays in the cache from its statistics to its slopes.
+template <class T>
+struct SlopeOfLonePlane : Planes<T> {
+  bool measured;
+  T epsilon;
+
+  template <class Team>
+  DOPPIO_HD void operator()(Team team, int64_t plane) const {
     const Rows<T>& rows = this->rows;
-    const int64_t first = plane * rows.places;
-    const Returned<T> returned = this->returned[plane / rows.channels];
-    const T gain = rows.gains[plane % (rows.groups * rows.channels)];
-    const T *const in = rows.x + first, *const given = this->dy + first;
-    T* const out = this->dx + first;
-    team.each(rows.places, [&](int64_t j) { out[j] = returned.slope(in[j], given[j] * gain); });
+    const auto [mean, spread] =
+        measured ? std::pair(rows.means[plane], rows.spreads[plane]) : rows.measure(team, plane, epsilon);
+    const T factor = measured ? spread : 1 / spread, gain = this->gain_of(plane);
+    const auto [total, along] = this->sum(team, plane, mean, factor);
+    this->write_slopes(team, plane, {rows, mean, factor, gain * total, gain * along}, gain);
   }
 };
 
 template <class T>
-using Kernels = Types<NormalizeRow<T>, SlopeOfRow<T>, SlopeOfGain<T>, SumPlane<T>, JoinPlanes<T>, SlopeOfPlane<T>>;
+using Kernels = Types<NormalizeRow<T>, SlopeOfRow<T>, SlopeOfGain<T>, SumPlane<T>, JoinPlanes<T>, SlopeOfPlane<T>,
+                      SlopeOfLonePlane<T>>;
 
 #ifndef __CUDACC__
 
@@ -316,16 +349,18 @@ struct Backward : Norm {
     const Dims planes{shape[0], shape[1] * shape[2]};
     dispatch(Reals{}, dx.dtype(), [&]<class T>() {
       const Rows<T> measured = rows<T>(ctx, *in.x, in.gains, K == Kind::Rms ? nullptr : &means, spreads);
-      if (in.spreads == nullptr)
-        each_row(ctx, spreads.count(), measured.width(), NormalizeRow<T>{measured, nullptr, nullptr, epsilon});
       if (of_images()) {
         const View totals = ctx.scratch(planes, dx.dtype()), alongs = ctx.scratch(planes, dx.dtype());
         const View returned = ctx.scratch({spreads.count(), sizeof(Returned<T>) / sizeof(T)}, dx.dtype());
         const Planes<T> work{measured,        dx.raw<T>(),     dy.raw<T>(),
                              totals.raw<T>(), alongs.raw<T>(), returned.raw<Returned<T>>()};
-        each_row(ctx, totals.count(), measured.places, SumPlane<T>{work});
-        each_row(ctx, spreads.count(), measured.channels, JoinPlanes<T>{work});
-        each_row(ctx, totals.count(), measured.places, SlopeOfPlane<T>{work});
+        if (measured.channels == 1) {
+          each_row(ctx, totals.count(), measured.places, SlopeOfLonePlane<T>{work, in.spreads != nullptr, epsilon});
+        } else {
+          each_row(ctx, totals.count(), measured.places, SumPlane<T>{work});
+          each_row(ctx, spreads.count(), measured.channels, JoinPlanes<T>{work});
+          each_row(ctx, totals.count(), measured.places, SlopeOfPlane<T>{work});
+        }
         sum_to(ctx, *dgains, alongs, {planes[1]});
         return sum_to(ctx, *dshifts, totals, {planes[1]});
       }
