@@ -24,6 +24,7 @@ from timing import duration, geometric_mean, median_time
 
 Arrays = list[Any]
 GPU_RUNS = 10
+TURNS = 3
 
 
 def results_of(name: str, inputs: Arrays, attributes: dict[str, Any]) -> tuple[dp.Tensor, ...]:
@@ -80,27 +81,36 @@ def operators_of(name: str, example: Any, size: int) -> Iterator[Any]:
     yield from net.Proto().op
 
 
-def measure(op: Any, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, int, float | None]:
-    """doppio's time, the bytes read and written, and Caffe2's time if its first result is as large."""
+def time_of(op: Any, on_gpu: bool) -> float:
     runs = GPU_RUNS if on_gpu else 1
-    given = {name: workspace.FetchBlob(name) for name in op.input}
-    net = caffe2_pb2.NetDef(name="one", op=[op])
-    workspace.CreateNet(net, overwrite=True)
+    workspace.CreateNet(caffe2_pb2.NetDef(name="one", op=[op]), overwrite=True)
 
     def work() -> None:
         workspace.RunNet("one", runs)
         if on_gpu:
             dp.synchronize()
 
-    time.sleep(0.25 if caffe2 else 0)  # until the threads that Caffe2 left spinning are asleep
-    ours = median_time(work) / runs
-    results = workspace.FetchBlobs(op.output)
+    return median_time(work) / runs
+
+
+def measure(op: Any, size: int, caffe2: Caffe2 | None, on_gpu: bool) -> tuple[float, dict[str, float]]:
+    """doppio's time, and those of a copy and of Caffe2, if its first result is as large. The best turns count."""
+    given = {name: workspace.FetchBlob(name) for name in op.input}
+    if not workspace.HasBlob("original"):
+        workspace.FeedBlob("original", np.ones(size, np.uint8))
+    copy, net = core.CreateOperator("Copy", "original", "copy"), caffe2_pb2.NetDef(op=[op]).SerializeToString()
+    ours, copies, theirs = [], [], []
+    for _ in range(TURNS if caffe2 else 1):
+        time.sleep(0.25 if caffe2 else 0)  # until the threads that Caffe2 left spinning are asleep
+        copies.append(time_of(copy, on_gpu))
+        ours.append(time_of(op, on_gpu))
+        results = workspace.FetchBlobs(op.output)
+        with suppress(Refused):
+            seconds = caffe2.median_time(net, given) if caffe2 else 0
+            if caffe2 and caffe2.sizes(op.output[:1]) == [array.size for array in results[:1]]:
+                theirs.append(seconds)
     moved = sum(array.nbytes for array in (*given.values(), *results))
-    with suppress(Refused):
-        theirs = caffe2.median_time(net.SerializeToString(), given) if caffe2 else None
-        if caffe2 and caffe2.sizes(op.output[:1]) == [array.size for array in results[:1]]:
-            return ours, moved, theirs
-    return ours, moved, None
+    return min(ours), {"a copy": min(copies) * moved / (2 * size)} | ({"Caffe2": min(theirs)} if theirs else {})
 
 
 def measure_torch(name: str, op: Any, device: str) -> float | None:
@@ -140,19 +150,16 @@ def main() -> None:
     with ExitStack() as stack:
         stack.enter_context(core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA if on_gpu else caffe2_pb2.CPU)))
         caffe2 = stack.enter_context(Caffe2(options.caffe2)) if options.caffe2 else None
-        workspace.FeedBlob("x", np.ones(size, np.uint8))
-        seconds_per_byte = measure(core.CreateOperator("Copy", "x", "y"), None, on_gpu)[0] / (2 * size)
         for name in filter(re.compile(options.only).search, examples):
             for op in operators_of(name, examples[name][0], size):
                 if op.type in ratios["a copy"] or (op.type != name and op.type in examples):
                     workspace.RunOperatorOnce(op)
                     continue
-                ours, moved, theirs = measure(op, caffe2, on_gpu)
-                ratios["a copy"][op.type] = moved * seconds_per_byte / ours
-                if theirs:
-                    ratios["Caffe2"][op.type] = theirs / ours
+                ours, times = measure(op, size, caffe2, on_gpu)
                 if options.torch and (in_torch := measure_torch(name, op, options.device)):
-                    ratios["PyTorch"][op.type] = in_torch / ours
+                    times["PyTorch"] = in_torch
+                for peer, seconds in times.items():
+                    ratios[peer][op.type] = seconds / ours
                 row = "  ".join(f"{peer} {each[op.type]:.2f}x" for peer, each in ratios.items() if op.type in each)
                 shapes = " ".join("x".join(map(str, np.shape(workspace.FetchBlob(each)))) for each in op.input[:3])
                 print(f"{op.type:<44}{duration(ours):>10}  {row:<30} {shapes}", flush=True)
