@@ -36,6 +36,19 @@ def test_extremes_and_their_places(width, device):
 
 
 @every_width
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+def test_reductions_of_several_blocks_of_rows(width, dtype, device):
+    x = np.rint(floats(601, width) * 9).astype(dtype)
+    if x.dtype.kind == "f":
+        x[::97, width // 2] = np.nan
+    for name, reference in ("Sum", np.sum), ("Max", np.max), ("Min", np.min):
+        reduced = getattr(dp.ops, f"Reduce{name}")(x, axes=[1], keepdims=0, device=device)
+        np.testing.assert_array_equal(reduced.numpy(), reference(x, 1))
+    assert_same(dp.ops.ArgMax(x, keepdims=0, device=device).numpy(), x.argmax(1))
+    assert_same(dp.ops.ArgMin(x, keepdims=0, device=device).numpy(), x.argmin(1))
+
+
+@every_width
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_offsets(width, dtype, device):
     lengths = np.arange(width, dtype=dtype) % 7

@@ -3,10 +3,10 @@
 // g++ compiles the whole file, and nvcc only the kernels, which the file lists in `compile`. A kernel that is missing
 // from the list fails to link. A kernel is a trivially copyable struct, whose call operator tells its kind:
 //
-//   (elements...), with `Takes`      map(ctx, f, y, x...)             any strides; the inputs broadcast; `Gives` is y's
-//   type (int64_t i)                      each(ctx, count, f) (Team, int64_t row)              each_row(ctx, rows,
-//   width, f)    with `kShared`, rows may use Team::add_shared (int64_t i, Place), with `Total` reduce(ctx, y, shape,
-//   f)         in reduce.h
+// - (elements...), with `Takes`: map(ctx, f, y, x...). Any strides; the inputs broadcast; `Gives` is y's type.
+// - (int64_t i): each(ctx, count, f).
+// - (Team, int64_t row): each_row(ctx, rows, width, f). With `kShared`, rows may use Team::add_shared.
+// - (int64_t i, Place), with `Total`: reduce(ctx, y, shape, f), in reduce.h.
 #pragma once
 
 #include "doppio/base/check.h"
@@ -81,6 +81,9 @@ struct MapKernel {
              [&]<class T>() { run<T>(on, inputs_of<F, T>(), std::make_index_sequence<kArity>{}); });
   }
 };
+
+/// Rows shorter than this leave the CPU's vectors empty.
+inline constexpr int64_t kShortRow = 16;
 
 /// The width to declare for rows. Where short ones abound, a GPU thread takes several items, because finding the row
 /// and combining across threads would cost more than the reads. A team that writes its row should not be too narrow.

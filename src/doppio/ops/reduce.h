@@ -93,6 +93,24 @@ struct AlongColumns : Reduction<F> {
   }
 };
 
+/// For the CPU and rows too short for its vectors, whose lanes take a row each.
+template <class F>
+struct AcrossRows : Reduction<F> {
+  using Total = typename F::Total;
+  using Value = typename Total::Value;
+  static constexpr int64_t kRows = 256;
+
+  template <class Team>
+  void operator()(Team team, int64_t block) const {
+    const int64_t first = block * kRows, n = this->n;
+    const auto column = [&](int64_t k) {
+      return [&, k](int64_t j) { return this->term((first + j) * n + k, Place{first + j, k, 0}); };
+    };
+    team.fold(n, std::min(kRows, this->outer - first), Value{Total::kStart}, Total{}, column,
+              [&](int64_t j, Value total) { this->y[first + j] = this->divided(total); });
+  }
+};
+
 /// For a GPU and plain elements: a thread takes as many columns as one load brings.
 template <class Total>
 struct AlongPackets : Reduction<Elements<Total>> {
@@ -137,6 +155,11 @@ struct ReduceKernel {
     if constexpr (std::is_same_v<B, kernels::Cuda> && std::is_same_v<F, Elements<typename F::Total>>) {
       const AlongPackets<typename F::Total> packets{work};
       if (packets.suits()) return kernels::for_each(on, results * work.inner / packets.kLanes, packets);
+    }
+    if constexpr (std::is_same_v<B, kernels::Cpu>) {
+      const AcrossRows<F> across{work};
+      if (work.inner == 1 && work.n < kShortRow)
+        return kernels::for_each_row(on, ceil_div(work.outer, across.kRows), across.kRows * work.n, across);
     }
     // The CPU needs to know the work of a row, and a GPU its width.
     work.inner == 1

@@ -1,12 +1,8 @@
 #pragma once
 
-#include "doppio/base/integers.h"
-#include "doppio/kernels/primitives.h"
+#include "doppio/ops/kernel.h"
 
 namespace doppio::ops {
-
-/// The CPU's vectors need longer rows than this.
-inline constexpr int64_t kShortSoftmax = 16;
 
 /// For the CPU and short rows: sets each row of `y` to the exponentials of that of `x` less its largest, in one loop
 /// for many rows. Then calls `finish(team, row, largest)`.
@@ -14,7 +10,7 @@ template <class T, class Finish>
 void exponentiate_short_rows(T* y, const T* x, int64_t rows, int64_t width, const Finish& finish) {
   constexpr int64_t kRows = 64;
   kernels::for_each_row(kernels::Cpu{}, ceil_div(rows, kRows), kRows * width, [=](auto team, int64_t block) {
-    if (width >= kShortSoftmax) __builtin_unreachable();
+    if (width >= kShortRow) __builtin_unreachable();
     const int64_t first = block * kRows, count = std::min(rows - first, int64_t{kRows});
     const T* const in = x + first * width;
     T* const out = y + first * width;

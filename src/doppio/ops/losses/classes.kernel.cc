@@ -225,7 +225,7 @@ struct SoftmaxWithLoss : SoftmaxLoss<Spatial> {
     const SoftmaxLossOfRow body{p.raw<float>(), losses.raw<float>(), this->in_rows(ctx, x).template raw<float>(),
                                 truth};
     const int64_t width = rows[1];
-    if (ctx.target().device.is_cpu() && width < kShortSoftmax) {
+    if (ctx.target().device.is_cpu() && width < kShortRow) {
       exponentiate_short_rows(body.p, body.x, rows[0], width, [body, width](auto team, int64_t row, float top) {
         body.finish(team, row, top, team.sum(width, [&](int64_t j) { return body.p[row * width + j]; }));
       });

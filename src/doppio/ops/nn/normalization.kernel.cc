@@ -101,7 +101,7 @@ void SoftmaxKernel::operator()(B on) const {
     const SoftmaxRow<T, kTwice> body{y.raw<T>(), x.raw<T>(), x.size(1)};
 #ifndef __CUDACC__
     if constexpr (!kTwice) {
-      if (body.width < kShortSoftmax)
+      if (body.width < kShortRow)
         return exponentiate_short_rows(body.y, body.x, x.size(0), body.width,
                                        [body](auto team, int64_t row, T) { body.divide_by_sum(team, row); });
     }

@@ -184,7 +184,8 @@ struct ArgExtreme {
   }
   void run(Context& ctx, const Tensor& x, Tensor& y) const {
     const Dims shape = around_axis(x, x.axis(axis));
-    if (x.dtype() == DType::Float32 && shape[2] == 1 && shape[1] <= PlaceInRow::kLongest)
+    const bool across_rows = ctx.target().device.is_cpu() && shape[1] < kShortRow;
+    if (x.dtype() == DType::Float32 && shape[2] == 1 && shape[1] <= PlaceInRow::kLongest && !across_rows)
       return each_row(ctx, shape[0], shape[1],
                       PlaceInRow{y.raw<int64_t>(), x.raw<float>(), shape[1], Largest ? 1 : -1});
     if (ctx.target().device.is_gpu() && item_size(x.dtype()) == 4 && shape[1] <= UINT32_MAX) {

@@ -151,7 +151,7 @@ struct Unit {
     if (IsGradient) ctx.fill(out.back(), 0);
     const int64_t count = in[0]->count();
     if (ctx.target().device.is_gpu() || count == 0) return each(ctx, count, Kind{cell}, 32);
-    const int64_t rows = count / cell.width, at_once = cell.width < 16 ? 64 : 1;
+    const int64_t rows = count / cell.width, at_once = cell.width < kShortRow ? 64 : 1;
     for_each_row(kernels::Cpu{}, ceil_div(rows, at_once), 8 * at_once * cell.width,
                  WholeRows<Kind, IsGradient>{{cell}, rows, at_once});
   }
