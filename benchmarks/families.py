@@ -87,7 +87,9 @@ def optimisers(count: int) -> Iterator[Case]:
     weight, first, second, gradient = floats(4, count)
     yield Case("Adam", [weight, first, second, gradient, RATE, np.array([3])], None, {}, 3, (0, 1, 2))
     yield Case("Adagrad", [weight, first, gradient, RATE], None, {}, 2, (0, 1))
-    yield Case("MomentumSGDUpdate", [gradient, first, -RATE, weight], None, {"momentum": 0.9}, 3, (0, 1, 3))
+    # It overwrites the gradient, which under a lower rate would decay into denormals.
+    steady = np.array([0.1], np.float32)
+    yield Case("MomentumSGDUpdate", [gradient, first, steady, weight], None, {"momentum": 0.9}, 3, (0, 1, 3))
 
 
 def torch_step(case: Case) -> Work:

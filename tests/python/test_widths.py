@@ -150,6 +150,15 @@ def test_maps_of_any_depth(channels, layout, device):
     assert_close(returned.numpy(), np.broadcast_to(means / maps[0, 0].size, maps.shape))
 
 
+@pytest.mark.parametrize(("down", "across"), [(2.0, 2.0), (0.25, 1.75), (5.5, 0.125)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_interpolation_of_planes_larger_than_a_tile(down, across, dtype, device):
+    maps = floats(2, 2, 37, 600).astype(dtype)
+    want = detection_references.upsample_bilinear(np.float32(maps), int(37 * down), int(600 * across))
+    got = dp.ops.UpsampleBilinear(maps, height_scale=down, width_scale=across, device=device)
+    assert_close(np.float32(got.numpy()), want, 2e-3)
+
+
 @pytest.mark.parametrize("channels", [2, 4, 7, 19])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
 def test_depthwise_windows_of_five(channels, stride, dilation, device):

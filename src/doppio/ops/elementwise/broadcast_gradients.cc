@@ -52,6 +52,7 @@ struct AddGradient : BinaryGradient {
   }
   void run(Context& ctx, const Tensor& dc, const Tensor& a, const Tensor& b, Tensor& da, Tensor& db) const {
     sum_to(ctx, da, dc, a.shape());
+    if (Subtracts && db.count() == dc.count()) return scale(ctx, db, as_shape(dc, db.shape()), -1);
     sum_to(ctx, db, dc, broadcast.aligned(a, b).shape());
     if (Subtracts) scale(ctx, db, db, -1);
   }

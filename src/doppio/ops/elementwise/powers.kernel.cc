@@ -100,11 +100,12 @@ struct Cbrt : OnReals, FromGradientAndOutput {
   static constexpr auto name = "Cbrt", doc = "The cube root.";
   template <class T>
   DOPPIO_HD T operator()(T x) const {
-    // The library's own is many times slower than this estimate and one step of Newton's method.
+    // The library's own is many times slower on some CPUs than this estimate and one step of Newton's method.
+    constexpr T kThird = T{1} / 3;
     const T size = std::abs(x);
     const bool plain = size > 0 && size <= std::numeric_limits<T>::max();
-    const T estimate = kernels::exp(kernels::log(plain ? size : 1) / 3);
-    return plain ? std::copysign(estimate - (estimate - size / (estimate * estimate)) / 3, x) : x;
+    const T estimate = kernels::exp(kernels::log(plain ? size : 1) * kThird);
+    return plain ? std::copysign(estimate - (estimate - size / (estimate * estimate)) * kThird, x) : x;
   }
 };
 struct CbrtGradient : SlopeThenOutput {

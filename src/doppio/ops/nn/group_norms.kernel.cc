@@ -286,9 +286,11 @@ struct Forward : Norm {
            Tensor* third) const {
     const View means = or_scratch(ctx, second, x);
     const View spreads = K == Kind::Rms ? means : or_scratch(ctx, third, x);
+    const bool in_planes = x.View::permute(planar(x.rank())).is_contiguous();
+    if (!in_planes) ctx.copy(y, x);
     dispatch(Reals{}, x.dtype(), [&]<class T>() {
-      const NormalizeRow<T> kernel{rows<T>(ctx, x, gains, K == Kind::Rms ? nullptr : &means, spreads), y.raw<T>(),
-                                   data_or_null<T>(shifts), epsilon};
+      const NormalizeRow<T> kernel{rows<T>(ctx, in_planes ? x : y, gains, K == Kind::Rms ? nullptr : &means, spreads),
+                                   y.raw<T>(), data_or_null<T>(shifts), epsilon};
       each_row(ctx, spreads.count(), kernel.rows.width(), kernel);
     });
   }

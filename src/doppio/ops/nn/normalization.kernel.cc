@@ -82,6 +82,14 @@ struct DivideByPower {
   DOPPIO_HD float operator()(float x, float base) const { return x * kernels::pow(base, -exponent); }
 };
 
+/// The exponent of the published nets needs no pow.
+struct DivideByThreeQuarters {
+  DOPPIO_HD float operator()(float x, float base) const {
+    const float root = std::sqrt(base);
+    return x / (root * std::sqrt(root));
+  }
+};
+
 }  // namespace
 
 template <class B>
@@ -123,7 +131,8 @@ void LocalResponse::operator()(B on) const {
       map<float, float, T>(on, AddSquare{alpha / static_cast<float>(size)}, totals, totals,
                            x.slice(1, std::max<int64_t>(shift, 0), count));
     }
-    map<T, T, float>(on, DivideByPower{beta}, y, x, scale);
+    beta == 0.75F ? map<T, T, float>(on, DivideByThreeQuarters{}, y, x, scale)
+                  : map<T, T, float>(on, DivideByPower{beta}, y, x, scale);
   });
 }
 template void LocalResponse::operator()(Backend) const;

@@ -29,25 +29,34 @@ struct Resize {
         in.at(item.image, item.channel, source(item.y, y_scale, in.height), source(item.x, x_scale, in.width)));
   }
 
-  /// The corner pixels of the two maps coincide, and the scales are the steps between pixels.
+  /// The pixels on each side of a place, and the share of the second. The corner pixels of the two maps coincide, and
+  /// the scales are the steps between pixels.
+  struct Between {
+    int32_t first, second;
+    float share;
+
+    DOPPIO_HD Between(int64_t at, float scale, int64_t size) {
+      const float place = scale * static_cast<float>(static_cast<int32_t>(at));
+      const auto last = static_cast<int32_t>(size - 1);
+      first = std::min(static_cast<int32_t>(place), last), second = std::min(first + 1, last);
+      share = place - static_cast<float>(first);
+    }
+    DOPPIO_HD float mix(float a, float b) const { return (1 - share) * a + share * b; }
+  };
+
   DOPPIO_HD Pixel bilinear(const MapItem& item) const {
-    const float y = y_scale * static_cast<float>(item.y);
-    const float x = x_scale * static_cast<float>(item.x);
-    const int64_t top = std::min(static_cast<int64_t>(y), in.height - 1);
-    const int64_t left = std::min(static_cast<int64_t>(x), in.width - 1);
-    const auto corner = [&](int down, int right) {
-      return *reinterpret_cast<const Pixel*>(
-          in.at(item.image, item.channel, std::min(top + down, in.height - 1), std::min(left + right, in.width - 1)));
+    const Between y(item.y, y_scale, in.height), x(item.x, x_scale, in.width);
+    const auto corner = [&](int32_t row, int32_t column) {
+      return *reinterpret_cast<const Pixel*>(in.at(item.image, item.channel, row, column));
     };
-    const Pixel corners[] = {corner(0, 0), corner(0, 1), corner(1, 0), corner(1, 1)};
-    const auto mix = [](float a, float b, float share) { return (1 - share) * a + share * b; };
+    const Pixel corners[] = {corner(y.first, x.first), corner(y.first, x.second), corner(y.second, x.first),
+                             corner(y.second, x.second)};
     Pixel result;
     for (int lane = 0; lane < Lanes; ++lane) {
-      const auto row = [&](int first) {
-        return mix(widen(corners[first].lanes[lane]), widen(corners[first + 1].lanes[lane]),
-                   x - static_cast<float>(left));
+      const auto row = [&](int left) {
+        return x.mix(widen(corners[left].lanes[lane]), widen(corners[left + 1].lanes[lane]));
       };
-      result.lanes[lane] = convert<T>(mix(row(0), row(2), y - static_cast<float>(top)));
+      result.lanes[lane] = convert<T>(y.mix(row(0), row(2)));
     }
     return result;
   }
@@ -88,7 +97,9 @@ struct ResizeBand : Resize<T, 1> {
     const int64_t depth = planar ? 1 : this->channels, row_size = out.width * depth;
     const auto source_of = [&](int64_t y) { return this->source(y, this->y_scale, in.height); };
     MapItem item((band * out.height + top) * row_size, out, this->channels, 1);
-    for (; item.y < std::min(top + kBand, out.height); ++item.y) {
+    const int64_t end = std::min(top + kBand, out.height);
+    if (planar && !nearest && in.x_stride == 1 && out.x_stride == 1) return blend_rows(team, item, end);
+    for (; item.y < end; ++item.y) {
       T* const row = out.at(item.image, item.channel, item.y, 0);
       if (nearest && item.y > top && out.x_stride == depth && source_of(item.y) == source_of(item.y - 1)) {
         team.copy(row, row - out.y_stride, row_size);
@@ -101,6 +112,35 @@ struct ResizeBand : Resize<T, 1> {
         team.each(in.width, [&](int64_t x) { row[2 * x] = row[2 * x + 1] = from[x]; });
       } else {
         Resize<T, 1>::operator()(team, band * out.height + item.y);
+      }
+    }
+  }
+
+  /// Widens each row of the source once, for all the rows that lie next to it.
+  template <class Team>
+  void blend_rows(Team team, MapItem item, int64_t end) const {
+    using Between = Resize<T, 1>::Between;
+    constexpr int64_t kColumns = 512;
+    const Resize<T, 1> known = *this;
+    for (int64_t left = 0; left < known.out.width; left += kColumns) {
+      const int64_t count = std::min(kColumns, known.out.width - left);
+      float widened[2][kColumns];
+      int32_t held[2] = {-1, -1};
+      const auto source_row = [&](int32_t row) {
+        float* const to = widened[row % 2];
+        if (std::exchange(held[row % 2], row) == row) return to;
+        const T* const from = known.in.at(item.image, item.channel, row, 0);
+        team.each(count, [&](int64_t j) {
+          const Between x(left + j, known.x_scale, known.in.width);
+          to[j] = x.mix(widen(from[x.first]), widen(from[x.second]));
+        });
+        return to;
+      };
+      for (int64_t row = item.y; row < end; ++row) {
+        const Between y(row, known.y_scale, known.in.height);
+        const float *const above = source_row(y.first), *const below = source_row(y.second);
+        T* const to = known.out.at(item.image, item.channel, row, left);
+        team.each(count, [&](int64_t j) { to[j] = convert<T>(y.mix(above[j], below[j])); });
       }
     }
   }
