@@ -4,6 +4,15 @@
 doppio_private_copy(${OpenMP_gomp_LIBRARY} libgomp.so.1)
 doppio_run_path(doppio_tensor $ORIGIN/doppio)
 
+# The wheel runs on Debian 12's libstdc++, since a second one in a process is not safe. Only the few functions that
+# this lacks are taken from the compiler's archive.
+foreach(target doppio_tensor doppio doppio_cli _core doppio_cudnn doppio_ffmpeg doppio_mpi doppio_opencv)
+  if(TARGET ${target})
+    target_link_libraries(${target} PRIVATE /usr/lib/x86_64-linux-gnu/libstdc++.so.6.0.30)
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+endforeach()
+
 set(licenses ${SKBUILD_METADATA_DIR}/licenses)
 foreach(package libcli11-dev libfmt-dev libgomp1 libhwy-dev libleveldb-dev liblmdb-dev libminizip-dev libprotobuf-dev
     libsnappy1v5 nlohmann-json3-dev)

@@ -26,7 +26,7 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${site_packages}/tvm_ffi/3rdp
 
 if(DOPPIO_CUDA)
   find_package(CUDAToolkit 13 REQUIRED)
-  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_ROOT} PATH_SUFFIXES lib64 lib REQUIRED)
   find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h REQUIRED)
 endif()

@@ -20,7 +20,7 @@ def fingerprint(command: list[str]) -> str:
     rule = subprocess.check_output([*command[:output], *command[output + 2 :], "-MM"], cwd=BUILD, text=True)
     sources = [Path(BUILD, name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
     digest = hashlib.sha256()
-    for path in [ROOT / ".clang-tidy", ROOT / "requirements-dev.txt", *sources]:
+    for path in [ROOT / ".clang-tidy", ROOT / "requirements-build.txt", ROOT / "requirements-dev.txt", *sources]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

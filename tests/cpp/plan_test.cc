@@ -40,7 +40,7 @@ TEST(Plan, FourProducersAndFourConsumersLoseAndRepeatNothing) {
     std::ranges::copy(workspace.tensor(text("seen{}", i)).to_vector<int64_t>(), std::back_inserter(seen));
   std::ranges::sort(seen);
   std::vector<int64_t> expected(4 * kEach);
-  std::iota(expected.begin(), expected.end(), 0);
+  std::ranges::iota(expected, 0);
   EXPECT_EQ(seen, expected);
 }
 

@@ -11,7 +11,7 @@ static_assert(!std::is_convertible_v<int, DeviceType> && !std::is_convertible_v<
 
 Tensor counting(const Dims& shape) {
   std::vector<int32_t> values(shape.product());
-  std::iota(values.begin(), values.end(), 0);
+  std::ranges::iota(values, 0);
   return Tensor::of(values, shape);
 }
 
@@ -63,7 +63,7 @@ TEST(Tensor, TwoHandlesNeverGrowIntoTheSameRows) {
 TEST(Tensor, AHostSpanWaitsAndIsChecked) {
   const Tensor host = counting({3}).to(devices().back()).to(Device::cpu(), DType::Float32, CopyMode::NonBlocking);
   const std::span<const float> values = host.host_span<const float>();
-  EXPECT_THAT(std::vector(values.begin(), values.end()), ElementsAre(0, 1, 2));
+  EXPECT_THAT(std::ranges::to<std::vector>(values), ElementsAre(0, 1, 2));
   EXPECT_THAT([&] { host.host_span<double>(); }, fails_with("float64"));
   EXPECT_THAT([] { Tensor().clone(); }, fails_with("undefined"));
 }

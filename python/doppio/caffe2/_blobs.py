@@ -88,11 +88,15 @@ def ScopedBlobReference(name: Blob, net: Net | None = None) -> BlobReference:
 
 def references(blobs: Blobs) -> list[BlobReference]:
     """Strings get the current name scope."""
-    listed = blobs if isinstance(blobs, list | tuple) else [blobs]
-    for blob in listed:
-        if not isinstance(blob, str | bytes | BlobReference):
-            raise TypeError(f"a blob must be a string or a BlobReference, got {type(blob).__name__}")
-    return [blob if isinstance(blob, BlobReference) else ScopedBlobReference(blob) for blob in listed]
+    return [_reference(blob) for blob in (blobs if isinstance(blobs, list | tuple) else [blobs])]
+
+
+def _reference(blob: object) -> BlobReference:
+    if isinstance(blob, BlobReference):
+        return blob
+    if isinstance(blob, str | bytes):
+        return ScopedBlobReference(blob)
+    raise TypeError(f"a blob must be a string or a BlobReference, got {type(blob).__name__}")
 
 
 def output_to_list(op_output: BlobReference | Sequence[BlobReference]) -> list[BlobReference]:

@@ -22,7 +22,7 @@ fs::path Files::confined(const fs::path& path) const {
 }
 
 fs::path Files::resolve(std::string_view name, bool from_root) const {
-  require(!name.empty() && name.find('\0') == std::string_view::npos, "a file name is empty, or has a zero byte");
+  require(!name.empty() && !name.contains('\0'), "a file name is empty, or has a zero byte");
   require(reach_ != Reach::Nowhere, "the net may not touch \"{}\"; name a folder for its files with files= or --files",
           name);
   if (reach_ == Reach::Anywhere) return from_root ? root_ / name : name;

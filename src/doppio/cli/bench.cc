@@ -1,10 +1,10 @@
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <ranges>
 
 #include "doppio/base/parallel.h"
 #include "doppio/base/progress.h"
-#include "doppio/base/ranges.h"
 #include "doppio/cli/commands.h"
 #include "doppio/cli/loading.h"
 #include "doppio/cli/output.h"
@@ -48,15 +48,15 @@ NamedTensors inputs_for(const Model& model, const BenchOptions& options) {
   NamedTensors inputs = read_inputs(model, options);
   std::map<std::string, TensorType> types;
   for (const std::string& argument : options.shapes) types.insert(parse_shape(argument, model));
-  types.insert(model.placeholders().begin(), model.placeholders().end());
+  types.insert_range(model.placeholders());
   for (const auto& [name, type] : types) {
-    if (contains(inputs | std::views::keys, name)) continue;
-    const Arguments shape{{"shape", std::vector(type.shape.begin(), type.shape.end())}};
+    if (std::ranges::contains(inputs | std::views::keys, name)) continue;
+    const Arguments shape{{"shape", std::ranges::to<std::vector>(type.shape)}};
     inputs.emplace_back(name, call("UniformFill", {}, shape, {.random_seed = 0})[0].to(type.dtype));
   }
   for (const std::string& name : model.inputs())
-    require(contains(inputs | std::views::keys, name), "give input \"{}\" with --input, or its shape with --shape",
-            name);
+    require(std::ranges::contains(inputs | std::views::keys, name),
+            "give input \"{}\" with --input, or its shape with --shape", name);
   return inputs;
 }
 

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "doppio/base/check.h"
-#include "doppio/base/ranges.h"
 #include "doppio/cli/csv.h"
 #include "doppio/formats/file.h"
 #include "doppio/formats/text.h"
@@ -32,7 +31,7 @@ char separator_of(std::string_view contents) {
   const bool comma_first = outside.find(',') < outside.find(';') &&
                            outside.find_first_not_of("0123456789,; \"", outside.find(',')) == std::string::npos;
   for (const char separator : {'\t', comma_first ? ',' : ';', ','}) {
-    if (contains(outside, separator)) return separator;
+    if (outside.contains(separator)) return separator;
   }
   return ' ';
 }
@@ -97,7 +96,7 @@ ListedVideo video_of(const CsvRow& row, const Columns& columns, const fs::path& 
 
 std::vector<ListedVideo> parse(std::string_view saved, const fs::path& folder) {
   require(!saved.starts_with("PK\x03\x04"), "it is a workbook; save it as CSV");
-  require(!contains(saved, '\0'), "it is UTF-16, or not text; save it as CSV in UTF-8");
+  require(!saved.contains('\0'), "it is UTF-16, or not text; save it as CSV in UTF-8");
   const std::string contents = formats::plain_text(saved);
   const std::vector<CsvRow> rows = parse_csv(contents, separator_of(contents));
   Columns columns = rows.empty() ? Columns() : header_of(rows[0]);

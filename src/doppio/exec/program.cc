@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "doppio/base/ranges.h"
 #include "doppio/graph/captures.h"
 #include "doppio/graph/inputs.h"
 #include "doppio/ops/nn/stylizer.h"
@@ -23,13 +22,13 @@ void require_self_contained(const NetDef& init, const NetDef& predict) {
 std::vector<std::string> filled_names(const NetDef& net, const std::optional<NamedTensors>& weights) {
   std::vector<std::string> names;
   for (const auto& [name, tensor] : weights.value_or(NamedTensors())) names.push_back(name);
-  for (const OperatorDef& op : net.operators) names.insert(names.end(), op.outputs.begin(), op.outputs.end());
+  for (const OperatorDef& op : net.operators) names.append_range(op.outputs);
   return names;
 }
 
 NetDef with_implied_blobs(NetDef init, NetDef& predict) {
   const std::vector<float> noise = ops::declare_stylizer_noise(predict);
-  if (!noise.empty() && !contains(filled_names(init, {}), ops::kStylizerNoise)) {
+  if (!noise.empty() && !std::ranges::contains(filled_names(init, {}), ops::kStylizerNoise)) {
     const std::vector shape{static_cast<int64_t>(noise.size())};
     init.operators.push_back({"GivenTensorFill", {}, {ops::kStylizerNoise}, {{"shape", shape}, {"values", noise}}, {}});
   }

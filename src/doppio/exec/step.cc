@@ -5,7 +5,6 @@
 
 #include <thread>
 #include "doppio/base/finally.h"
-#include "doppio/base/ranges.h"
 #include "doppio/exec/net.h"
 #include "doppio/op/blob_lock.h"
 #include "doppio/ops/registry.h"
@@ -120,7 +119,7 @@ const Tensor* Step::find_replaceable(const Binding& blobs, size_t index, Functio
   for (size_t i = port.in_place_from; i < std::min(port.in_place_from + port.in_place, inputs_.size()); ++i) {
     const Blob* blob = blobs.inputs[i];
     const Tensor& input = *inputs_[i];
-    const bool replaced = blob == blobs.outputs[index] || contains(blobs.dying, blob);
+    const bool replaced = blob == blobs.outputs[index] || std::ranges::contains(blobs.dying, blob);
     if (replaced && &input == &blob->stored_tensor() && input.is_sole_owner() && suits(input) &&
         std::ranges::count(blobs.inputs, blob) == 1) {
       return &input;
@@ -143,7 +142,7 @@ Tensor Step::make_output(const Binding& blobs, size_t index, Device device, bool
   }
   if (port.view || port.object) return {};
   const Blob* blob = blobs.outputs[index];
-  if (may_reuse && blob->holds_tensor() && !schema.is_users() && !contains(blobs.inputs, blob)) {
+  if (may_reuse && blob->holds_tensor() && !schema.is_users() && !std::ranges::contains(blobs.inputs, blob)) {
     const Tensor& last = blob->stored_tensor();
     if (last.is_sole_owner() && last.device() == device && last.same_type_as(layout)) return last;
   }
@@ -222,7 +221,7 @@ bool Step::is_repeatable(const Binding& blobs) const {
     return port.object || port.unmoved || port.bound || (port.view && port.in_place > 0);
   };
   return placement_.target.device.is_cpu() && types_are_stable_ && !acts_outside_ && output_count_ == 1 &&
-         moved_.empty() && blobs.dying.empty() && !contains(blobs.inputs, blobs.outputs[0]) &&
+         moved_.empty() && blobs.dying.empty() && !std::ranges::contains(blobs.inputs, blobs.outputs[0]) &&
          std::ranges::none_of(schema.inputs(), is_special) && !is_special(schema.outputs()[0]);
 }
 
@@ -256,7 +255,7 @@ void Step::run(const Binding& blobs, std::optional<Observer> observer) {
 
 std::vector<View> Step::layouts_for(Inputs inputs) {
   repeatable_ = false;
-  inputs_.assign(inputs.begin(), inputs.end());
+  inputs_.assign_range(inputs);
   infer_types(target_);
   return layouts_;
 }

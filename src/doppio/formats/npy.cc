@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "doppio/base/check.h"
@@ -35,7 +36,7 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 }
 
 Dims parse_shape(std::string_view tuple) {
-  require(tuple.starts_with('(') && tuple.find(')') != std::string_view::npos, "the .npy header has a damaged shape");
+  require(tuple.starts_with('(') && tuple.contains(')'), "the .npy header has a damaged shape");
   std::vector<int64_t> shape;
   for (tuple = tuple.substr(1, tuple.find(')') - 1); tuple.find_first_not_of(' ') != std::string_view::npos;) {
     tuple.remove_prefix(tuple.find_first_not_of(' '));
@@ -57,7 +58,7 @@ ArrayLayout parse_header(std::string_view header) {
 template <class Word>
 void swap_bytes(std::span<std::byte> bytes) {
   for (Word& word : std::span(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word)))
-    word = static_cast<Word>(__builtin_bswap64(word) >> (64 - 8 * sizeof(Word)));
+    word = std::byteswap(word);
 }
 
 void swap_bytes(std::span<std::byte> bytes, int64_t width) {

@@ -133,9 +133,7 @@ class Pickle::Machine {
     marks_.pop_back();
     return pop(count);
   }
-  void extend(const std::vector<const Pickled*>& items) const {
-    top()->items.insert(top()->items.end(), items.begin(), items.end());
-  }
+  void extend(const std::vector<const Pickled*>& items) const { top()->items.append_range(items); }
   void recall(int64_t index) {
     require_sound(memo_.contains(index));
     stack_.push_back(memo_[index]);

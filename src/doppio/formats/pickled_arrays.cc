@@ -1,9 +1,9 @@
 #include "doppio/formats/pickled_arrays.h"
 
+#include <algorithm>
 #include <map>
 
 #include "doppio/base/check.h"
-#include "doppio/base/ranges.h"
 #include "doppio/formats/npy.h"
 #include "doppio/formats/pickle.h"
 #include "doppio/formats/text.h"
@@ -24,7 +24,8 @@ void require_plain(std::string_view global) {
   constexpr std::string_view kModules[] = {"__builtin__", "_codecs", "builtins", "collections", "numpy"};
   constexpr std::string_view kNames[] = {"OrderedDict", "_frombuffer", "_reconstruct", "bytes",  "dtype",
                                          "encode",      "frozenset",   "ndarray",      "scalar", "set"};
-  if (!contains(kModules, global.substr(0, global.find('.'))) || !contains(kNames, short_name(global)))
+  if (!std::ranges::contains(kModules, global.substr(0, global.find('.'))) ||
+      !std::ranges::contains(kNames, short_name(global)))
     fail("it refers to {}, and only arrays and plain containers are read", printable(global));
 }
 
@@ -85,7 +86,7 @@ Tensor tensor_of(const Pickled& object) {
   if (!parts) return {};
   const std::string_view byte_order = state_of(parts->dtype)[1].bytes;
   const std::string_view code = (*parts->dtype.arguments)[0].bytes;
-  if (code.empty() || !contains(std::string_view("biuf"), code[0])) return {};
+  if (code.empty() || !std::string_view("biuf").contains(code[0])) return {};
   std::vector<int64_t> shape;
   if (parts->shape != nullptr) {
     for (const Pickled* size : parts->shape->as(List).items) shape.push_back(size->as(Integer).number);

@@ -105,7 +105,7 @@ void write_safetensors(const OutputFile& file, const NamedTensors& tensors) {
     require(tensor.dtype() != DType::String, "\"{}\": safetensors cannot hold strings", name);
     require(name != kMetadata, "safetensors reserves the name \"{}\"", name);
     fields[name] = {{"dtype", kNames[static_cast<size_t>(tensor.dtype())]},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"shape", std::ranges::to<std::vector>(tensor.shape())},
                     {"data_offsets", {offset, offset + tensor.bytes()}}};
     offset += tensor.bytes();
   }

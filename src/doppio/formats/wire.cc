@@ -3,7 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
-#include "doppio/base/ranges.h"
+#include <algorithm>
 
 namespace doppio::formats {
 
@@ -44,7 +44,8 @@ std::pair<std::vector<Field>, std::string> split_fields(std::string_view message
   for (size_t start = 0; start < message.size(); start = input.CurrentPosition()) {
     const uint32_t tag = input.ReadTag();
     const int number = WireFormat::GetTagFieldNumber(tag);
-    if (WireFormat::GetTagWireType(tag) == WireFormat::WIRETYPE_LENGTH_DELIMITED && contains(numbers, number)) {
+    if (WireFormat::GetTagWireType(tag) == WireFormat::WIRETYPE_LENGTH_DELIMITED &&
+        std::ranges::contains(numbers, number)) {
       int size = 0;
       require_parsed(input.ReadVarintSizeAsInt(&size) && input.Skip(size), what);
       fields.push_back({number, message.substr(input.CurrentPosition() - size, size)});

@@ -42,7 +42,7 @@ std::vector<Piece> pieces_of(std::span<const SavedBlob> blobs) {
   for (const SavedBlob& saved : blobs) {
     require_name(saved.name);
     require(names.insert(saved.name).second, "two blobs would be saved as \"{}\"", saved.name);
-    require(!saved.name.empty() && saved.name.find(kChunkMark) == std::string::npos,
+    require(!saved.name.empty() && !saved.name.contains(kChunkMark),
             "a blob cannot be saved as \"{}\": a name must not be empty, or hold {}", saved.name, kChunkMark);
     if (!saved.blob.holds_tensor()) {
       pieces.push_back({&saved});

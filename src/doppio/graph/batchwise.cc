@@ -1,6 +1,7 @@
 #include "doppio/graph/batchwise.h"
 
-#include "doppio/base/ranges.h"
+#include <algorithm>
+
 #include "doppio/graph/passes/editing.h"
 
 namespace doppio::graph {
@@ -9,7 +10,7 @@ std::optional<int64_t> batchwise_rank(const Graph& graph, const Node& given, con
   constexpr std::array<std::string_view, 7> kOthers{"AliasWithName", "Convert", "ConvTranspose", "Flatten",
                                                     "Sigmoid",       "Softmax", "Tanh"};
   const std::string& type = given.op->type;
-  if (!is_layer(given) && !follows_its_inputs(given) && !contains(kOthers, type)) return std::nullopt;
+  if (!is_layer(given) && !follows_its_inputs(given) && !std::ranges::contains(kOthers, type)) return std::nullopt;
   if ((given.outputs.size() > 1 && type != "Split") || (type == "UpsampleNearest" && ranks[given.inputs[0]] < 3))
     return std::nullopt;
   Node node = given;

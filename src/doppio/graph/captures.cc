@@ -19,9 +19,9 @@ Names walk(const NetDef& net, const Registry& registry, Names& written,
         if (!written.contains(name)) visit(i, name);
       }
     }
-    written.insert(op.outputs.begin(), op.outputs.end());
-    written.insert(inner.writes.begin(), inner.writes.end());
-    updates.insert(inner.updates.begin(), inner.updates.end());
+    written.insert_range(op.outputs);
+    written.insert_range(inner.writes);
+    updates.insert_range(inner.updates);
   }
   return updates;
 }

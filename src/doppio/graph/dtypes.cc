@@ -8,7 +8,7 @@ namespace {
 /// Sets of values that have one dtype.
 class Classes {
  public:
-  explicit Classes(size_t count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
+  explicit Classes(size_t count) : parents_(count) { std::ranges::iota(parents_, 0); }
 
   ValueId find(ValueId id) {
     while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
@@ -39,7 +39,7 @@ std::vector<bool> wants_float32(const Graph& graph, const std::vector<std::optio
     if (!schema.bodies().empty()) {
       // Bodies are not looked into: what meets float32 there is taken to want it.
       if (std::ranges::any_of(node.inputs, [&](ValueId id) { return known[id] == DType::Float32; }))
-        anchors.insert(anchors.end(), node.inputs.begin(), node.inputs.end());
+        anchors.append_range(node.inputs);
       continue;
     }
     // The inputs that have no dtypes of their own share one, and so does such an output.

@@ -1,9 +1,9 @@
 #include "doppio/graph/gradients.h"
 
+#include <algorithm>
 #include <deque>
 #include <ranges>
 
-#include "doppio/base/ranges.h"
 #include "doppio/graph/gradient_names.h"
 #include "doppio/graph/graph.h"
 #include "doppio/ops/registry.h"
@@ -194,7 +194,8 @@ class Backward final : public Gradient {
       std::string name = names_.wish_of(blob);
       const auto means_another = [&] {
         if (meanings.contains(name)) return meanings[name][0] != blob;
-        return name != blob && (contains(forward().inputs, name) || contains(forward().outputs, name));
+        return name != blob &&
+               (std::ranges::contains(forward().inputs, name) || std::ranges::contains(forward().outputs, name));
       };
       while (means_another()) name += '_';
       meanings[name] = {blob};

@@ -26,7 +26,7 @@ struct Node {
 
   void absorb(const Node& other) {
     absorbed.push_back(other.position);
-    absorbed.insert(absorbed.end(), other.absorbed.begin(), other.absorbed.end());
+    absorbed.append_range(other.absorbed);
   }
 };
 

@@ -4,8 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "doppio/base/ranges.h"
-
 namespace doppio::graph {
 namespace {
 
@@ -72,7 +70,7 @@ class InputSearch {
       const bool swapped = node.inputs.size() == 2 && i == 1 && first && values_[*first].contents == Contents::Varied;
       if (!is_weight[i] || swapped) derive(result, node.inputs[i]);
     }
-    if (contains(is_weight, true) && !varies()) choose_behind(result);
+    if (std::ranges::contains(is_weight, true) && !varies()) choose_behind(result);
     const bool result_varies = is_source || varies();
     for (const ValueId id : node.outputs) result_varies ? void(values_[id].varies = true) : derive(id, result);
   }

@@ -1,6 +1,6 @@
 #include "doppio/graph/workspace_steps.h"
 
-#include "doppio/base/ranges.h"
+#include <algorithm>
 
 namespace doppio::graph {
 namespace {
@@ -38,7 +38,7 @@ std::map<size_t, size_t> find_decays(const NetDef& net) {
   std::map<std::string_view, size_t> last_use, last_write;
   for (size_t i = 0; i < net.operators.size(); ++i) {
     const OperatorDef& op = net.operators[i];
-    if (!contains(kOptimizing, op.type)) {
+    if (!std::ranges::contains(kOptimizing, op.type)) {
       last_use.clear();
       continue;
     }
@@ -48,7 +48,9 @@ std::map<size_t, size_t> find_decays(const NetDef& net) {
       const size_t position = last_use[in[0]];
       const OperatorDef& decay = net.operators[position];
       const auto is_unchanged = [&](const std::string& name) { return last_write[name] <= position; };
-      const auto is_weight = [&](const std::string& name) { return is_unchanged(name) && !contains(op.outputs, name); };
+      const auto is_weight = [&](const std::string& name) {
+        return is_unchanged(name) && !std::ranges::contains(op.outputs, name);
+      };
       if (decay.type == "WeightedSum" && decay.outputs == Names{in[0]} && on_one_device(decay, op) &&
           decay.inputs.size() == 4 && decay.inputs[0] == in[0] && decay.inputs[2] == in[3] && is_unchanged(in[3]) &&
           is_weight(decay.inputs[1]) && is_weight(decay.inputs[3])) {
@@ -73,7 +75,7 @@ bool can_split_off_input_gradient(const OperatorDef& op) {
   const auto no_bias = op.arguments.find("no_bias");
   const bool has_bias = no_bias == op.arguments.end() || no_bias->second == Argument(0);
   const auto is_unique = [&](const std::string& name) {
-    return !contains(op.inputs, name) && std::ranges::count(op.outputs, name) == 1;
+    return !std::ranges::contains(op.inputs, name) && std::ranges::count(op.outputs, name) == 1;
   };
   return op.type == "ConvGradient" && op.outputs.size() == (has_bias ? 3 : 2) &&
          std::ranges::all_of(op.outputs, is_unique);

@@ -9,11 +9,11 @@
 // `infer` returns a TensorType, or a range of them. It may read only the values of host inputs.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <tuple>
 #include <utility>
 
-#include "doppio/base/ranges.h"
 #include "doppio/op/context.h"
 #include "doppio/op/gradient.h"
 #include "doppio/op/schema.h"
@@ -33,7 +33,7 @@ struct TensorType {
   /// The view's dtype and layout, with another shape of the same rank.
   static TensorType like(const View& view, const Dims& shape) {
     if (view.is_contiguous()) return {view.dtype(), shape};
-    const bool broadcast = contains(view.strides(), 0);
+    const bool broadcast = std::ranges::contains(view.strides(), 0);
     return {view.dtype(), shape, broadcast ? Dims() : view.axis_order()};
   }
 

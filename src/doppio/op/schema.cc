@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include "doppio/base/ranges.h"
 
 namespace doppio {
 namespace {
@@ -104,7 +103,7 @@ bool Schema::is_pure() const {
 std::vector<std::string> Schema::unread_arguments() const {
   std::vector<std::string> unread;
   for (const auto& [name, value] : definition_->arguments) {
-    if (!contains(read_, name)) unread.push_back(name);
+    if (!std::ranges::contains(read_, name)) unread.push_back(name);
   }
   return unread;
 }

@@ -1,6 +1,7 @@
 #include "doppio/python/arrays.h"
 
-#include "doppio/base/ranges.h"
+#include <algorithm>
+
 #include "doppio/python/buffers.h"
 #include "doppio/python/capsules.h"
 #include "doppio/python/torch.h"
@@ -42,7 +43,7 @@ Tensor ArrayCall::take(nb::handle object, Access access) {
   if (device.is_cpu() || !tensor.storage().is_exposed()) return tensor;
   if (is_torch(object)) {
     use_stream(Torch::if_imported()->current_stream(device));
-  } else if (!contains(unordered_, device)) {
+  } else if (!std::ranges::contains(unordered_, device)) {
     unordered_.push_back(device);
   }
   return tensor;

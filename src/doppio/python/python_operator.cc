@@ -6,6 +6,8 @@
 #include "doppio/python/buffers.h"
 #include "doppio/python/values.h"
 
+#include <algorithm>
+
 namespace doppio::python {
 namespace {
 
@@ -39,7 +41,7 @@ class PythonOperator final : public Operator {
     if (signature_->variadic) s.repeated();
     for (size_t i = 0; i < signature_->outputs.value_or(s.output_count()); ++i) {
       s.output("result").view().of(AllTypes{});
-      if (std::ranges::count(signature_->host_outputs, i) > 0) s.on_host();
+      if (std::ranges::contains(signature_->host_outputs, i)) s.on_host();
       if (i == 0 && signature_->in_place) s.in_place();
     }
     for (size_t i = 0; i < values_.size(); ++i) {

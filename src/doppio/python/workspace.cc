@@ -110,7 +110,7 @@ class SharedWorkspace {
   std::vector<std::string> net_names() {
     return locked([&] {
       const auto names = std::views::keys(nets_);
-      return std::vector(names.begin(), names.end());
+      return std::ranges::to<std::vector>(names);
     });
   }
 

@@ -85,7 +85,7 @@ void paint(Canvas& canvas, const Loader& loader, const VideoRecord& record, cons
     return draw(choose(1)[0], raw_picture(record.media));
   const std::string_view contents = record.contents();
   constexpr size_t kLongestPath = 4096;
-  const bool looks_like_path = contents.size() < kLongestPath && contents.find('\0') == std::string_view::npos;
+  const bool looks_like_path = contents.size() < kLongestPath && !contents.contains('\0');
   require(looks_like_path || !loader.holds_paths, "it holds no path, but use_local_file is set");
   try {
     if (!loader.holds_paths) return decoder_module().decode(contents, {choose, draw});

@@ -53,7 +53,7 @@ void queue_parts(cudaStream_t stream, std::span<const std::vector<size_t>> order
     follow(stream, std::move(before));
     queue(ends.size());
     ends.push_back(last_nodes(stream));
-    all.insert(all.end(), ends.back().begin(), ends.back().end());
+    all.append_range(ends.back());
   }
   follow(stream, std::move(all));  // a capture may not end with branches that are not joined
 }

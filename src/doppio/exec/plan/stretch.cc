@@ -29,7 +29,7 @@ bool SegmentBuilder::try_adding(size_t node, Step& step) {
     plannable &= !port.on_host && !port.bound && (!port.view || (outputs.size() == 1 && port.in_place == 0));
   }
   if (!foreseeable && !plannable) return false;
-  if (foreseeable) foreseeable_.insert(outputs.begin(), outputs.end());
+  if (foreseeable) foreseeable_.insert_range(outputs);
   segment_.steps.push_back(&step);
   segment_.foreseeable.push_back(foreseeable);
   end_ = node + 1;

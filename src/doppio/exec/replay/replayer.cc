@@ -100,7 +100,7 @@ std::vector<const Blob*> Replayer::overwritten_from(size_t index, size_t steps) 
   for (const Watched& watched : std::span(watched_).subspan(index, horizon)) {
     if (watched.step->acts_outside()) break;  // it may read any blob, or end the run as a closed queue does
     const Schema& schema = watched.step->op().schema();
-    seen.insert(watched.blobs->inputs.begin(), watched.blobs->inputs.end());
+    seen.insert_range(watched.blobs->inputs);
     for (size_t i = 0; i < watched.blobs->outputs.size(); ++i) {
       const Blob* const blob = watched.blobs->outputs[i];
       if (seen.insert(blob).second && !schema.output_port(i).object) overwritten.push_back(blob);
@@ -126,7 +126,7 @@ std::string Replayer::describe() const {
     i += recorded ? tape->steps() : 1;
   }
   std::string lines = text("{} of {} steps replay as {} graphs", recorded_steps(), watched_.size(), graphs);
-  if (!singles.empty()) lines += text("; one by one: {}", joined(std::vector(singles.begin(), singles.end())));
+  if (!singles.empty()) lines += text("; one by one: {}", joined(std::ranges::to<std::vector>(singles)));
   for (const std::string& obstacle : obstacles_) lines += text("\nnot recorded: {}", obstacle);
   return lines;
 }

@@ -108,8 +108,7 @@ class LevelDatabase final : public Database {
   explicit LevelDatabase(const fs::path& folder) {
     constexpr int64_t kBestCompression = 32;
     const InputFile current(folder / kLevelDbCurrent);
-    require(current.read(0, current.size()).find('/') == std::string::npos, "its file {} leads elsewhere",
-            kLevelDbCurrent);
+    require(!current.read(0, current.size()).contains('/'), "its file {} leads elsewhere", kLevelDbCurrent);
     for (const fs::directory_entry& entry : fs::directory_iterator(folder))
       most_bytes_ += entry.is_regular_file() ? kBestCompression * static_cast<int64_t>(entry.file_size()) : 0;
     leveldb::Options options;

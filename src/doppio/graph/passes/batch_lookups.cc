@@ -24,7 +24,7 @@ void batch_lookups(Graph& graph) {
       continue;
     }
     Node& first = kept[*batch];
-    first.inputs.insert(first.inputs.end(), node.inputs.begin(), node.inputs.end());
+    first.inputs.append_range(node.inputs);
     first.outputs.push_back(node.outputs[0]);
     first.absorb(node);
   }

@@ -28,7 +28,7 @@ void define(const Graph& graph, Node& node, std::string type, Arguments argument
 }
 
 void redefine(const Graph& graph, Node& node, Arguments changed) {
-  changed.insert(node.op->arguments.begin(), node.op->arguments.end());
+  changed.insert_range(node.op->arguments);
   define(graph, node, node.op->type, std::move(changed));
 }
 

@@ -1,4 +1,5 @@
-#include "doppio/base/ranges.h"
+#include <algorithm>
+
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
 
@@ -36,8 +37,8 @@ void find_layers(Graph& graph) {
   constexpr std::array<std::string_view, 4> kConvolutions{"Conv", "Conv1D", "Conv2D", "Conv3D"};
   constexpr std::array<std::string_view, 3> kProducts{"FC", "FCTransposed", "MatMul"};
   for (Node& node : graph.nodes) {
-    const bool convolves = contains(kConvolutions, node.op->type);
-    if (!convolves && !contains(kProducts, node.op->type)) continue;
+    const bool convolves = std::ranges::contains(kConvolutions, node.op->type);
+    if (!convolves && !std::ranges::contains(kProducts, node.op->type)) continue;
     const bool has_bias = node.inputs.size() > kBias;
     const Tensor weights = float_constant(graph, node.inputs[kWeights]);
     const Tensor bias = has_bias ? float_constant(graph, node.inputs[kBias]) : Tensor();
@@ -50,7 +51,7 @@ void find_layers(Graph& graph) {
     node.inputs = {node.inputs[kImage], add_constant(graph, name, found->weights),
                    has_bias ? add_constant(graph, graph.values[node.inputs[kBias]].name, bias.reshape(shape.first(1)))
                             : add_constant(graph, name + ":bias", Tensor::full(shape.first(1), 0, DType::Float32))};
-    found->arguments["filter_shape"] = std::vector(shape.begin(), shape.end());
+    found->arguments["filter_shape"] = std::ranges::to<std::vector>(shape);
     define(graph, node, found->type, std::move(found->arguments));
   }
 }

@@ -24,7 +24,7 @@ void drop_identities(Graph& graph) {
     for (const ValueId id : node.inputs) named[id] = named[id] || has_bodies(*node.op);
   }
   std::vector<ValueId> sources(graph.values.size());
-  std::iota(sources.begin(), sources.end(), 0);
+  std::ranges::iota(sources, 0);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     const std::vector<ValueId> before = node.inputs;

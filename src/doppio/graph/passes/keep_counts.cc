@@ -1,4 +1,3 @@
-#include "doppio/base/ranges.h"
 #include "doppio/graph/batchwise.h"
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
@@ -118,7 +117,7 @@ class Padding {
     for (const size_t i : form.outputs) {
       if (i >= node.outputs.size()) continue;
       const bool is_matrix = i == (form.type == "BoxWithNMSLimit" ? 1 : 0);
-      ranks_[node.outputs[i]] = form.type.find("RoIAlign") != std::string_view::npos ? 4 : is_matrix ? 2 : 1;
+      ranks_[node.outputs[i]] = form.type.contains("RoIAlign") ? 4 : is_matrix ? 2 : 1;
       add_twin(node.outputs[i], *count, form.inputs.empty() && i == 0);
     }
     if (!form.limit.empty()) node.outputs.insert(node.outputs.begin(), *count);

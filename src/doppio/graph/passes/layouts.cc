@@ -20,14 +20,14 @@ class Layouts {
         redefine(graph_, node);
       }
       // A sum that broadcasts may have the layout of either term, which costs at most a needless conversion.
-      const bool pools_regions = node.op->type.find("RoIAlign") != std::string::npos || node.op->type == "RoIPool";
+      const bool pools_regions = node.op->type.contains("RoIAlign") || node.op->type == "RoIPool";
       const bool makes_channels_last = (pools_regions || node.op->type == "ConvTranspose") &&
                                        operator_of(node)->schema().is_pure() && !has_channels_last(node);
       if (convolves || makes_channels_last ||
           ((converts || follows_its_inputs(node)) && channels_last_.contains(node.inputs[0])))
         channels_last_.insert(node.outputs[0]);
       if (node.op->type == "Split" && channels_last_.contains(node.inputs[0]))
-        channels_last_.insert(node.outputs.begin(), node.outputs.end());
+        channels_last_.insert_range(node.outputs);
       if (converts) conversions_[node.outputs[0]] = graph_.nodes.size();
       graph_.nodes.push_back(std::move(node));
     }

@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <cmath>
 
-#include "doppio/base/ranges.h"
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"
 
@@ -11,7 +11,7 @@ bool keeps_dtype(const Node& node) {
   constexpr std::array<std::string_view, 12> kOthers{"PyramidRoIAlign", "RoIAlign",  "RoIAlignRotated", "ExpandDims",
                                                      "Flatten",         "NCHW2NHWC", "NHWC2NCHW",       "Reshape",
                                                      "Shape",           "Slice",     "Squeeze",         "Transpose"};
-  return follows_its_inputs(node) || contains(kOthers, node.op->type);
+  return follows_its_inputs(node) || std::ranges::contains(kOthers, node.op->type);
 }
 
 /// A float32 value may get a narrow twin. Whichever of the two is not computed is converted from the other.

@@ -17,7 +17,7 @@ void pad_layer(Graph& graph, Node& node, int axis, int64_t size) {
   Arguments changed;
   if (is_depthwise(node)) changed["group"] = size;
   const Dims shape = filter_shape(node).with(axis, size);
-  changed["filter_shape"] = std::vector(shape.begin(), shape.end());
+  changed["filter_shape"] = std::ranges::to<std::vector>(shape);
   pad_constant(graph, node.inputs[kWeights], axis, size);
   if (axis == 0) pad_constant(graph, node.inputs[kBias], 0, size);
   redefine(graph, node, std::move(changed));

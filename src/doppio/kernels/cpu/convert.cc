@@ -89,7 +89,7 @@ Converter pick_converter() {
 template <class... T>
 auto all_converters(Types<T...>) {
   const auto into = []<class To>() { return std::array{pick_converter<To, T>()...}; };
-  return std::array { into.template operator()<T>()... };
+  return std::array{into.template operator()<T>()...};
 }
 
 }  // namespace

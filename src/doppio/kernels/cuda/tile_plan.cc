@@ -1,11 +1,11 @@
 #include "doppio/kernels/cuda/tile_plan.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
 
 #include "doppio/base/integers.h"
-#include "doppio/base/ranges.h"
 
 namespace doppio::kernels {
 namespace {
@@ -122,7 +122,7 @@ class Planner {
     int64_t alignment = kPacket | address_of(side.data) | run(operand) * width_;
     for (const int64_t i : order) {
       const int64_t stride = loop_.dims[i].strides[operand];
-      const bool is_column = contains(in_row, i);
+      const bool is_column = std::ranges::contains(in_row, i);
       alignment |= is_column ? (i == in_row.back() ? stride * loop_.dims[i].size : 0) : stride;
       if (extents_[i] == 1) continue;
       TileAxes& axes = is_column ? side.columns : side.rows;
@@ -139,7 +139,7 @@ class Planner {
     Dims order = row_dimensions(operand);
     for (const Dims& more : {row_dimensions(1 - operand), Dims::iota(loop_.rank)}) {
       for (const int64_t i : more) {
-        if (!contains(order, i)) order.push_back(i);
+        if (!std::ranges::contains(order, i)) order.push_back(i);
       }
     }
     return order;

@@ -10,7 +10,7 @@ void Broadcast::describe(Schema& s) {
   s.attribute("order", order_, "a letter for each of A's axes");
   if (axis_letter_.empty()) return;
   require(axis_ == -1, "give axis or axis_str, not both");
-  require(axis_letter_.size() == 1 && order_.find(axis_letter_) != std::string::npos,
+  require(axis_letter_.size() == 1 && order_.contains(axis_letter_),
           "axis_str \"{}\" is not one letter of order \"{}\"", axis_letter_, order_);
   axis_ = static_cast<int64_t>(order_.find(axis_letter_));
 }

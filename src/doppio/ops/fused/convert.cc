@@ -27,7 +27,7 @@ struct Convert {
                             x.size(1) <= InterleavePlanes::kMostChannels && x.is_contiguous() && x.count() > 0 &&
                             y.extent().second - y.raw() < INT32_MAX && dnn::Pixels::of(y);
     const bool narrows = x.dtype() == DType::Float32 || x.dtype() == y.dtype();
-    few_planes&& narrows&& x.device().is_gpu() ? ctx.launch(InterleavePlanes{y, x}) : ctx.copy(y, x);
+    few_planes && narrows && x.device().is_gpu() ? ctx.launch(InterleavePlanes{y, x}) : ctx.copy(y, x);
   }
 };
 

@@ -72,7 +72,7 @@ struct Checkpoint : Saving {
     s.attribute("every", every, "the interval").at_least(1);
     std::string rest = std::regex_replace(database, std::regex("%%"), "");
     rest = std::regex_replace(rest, kPattern, "", std::regex_constants::format_first_only);
-    require(rest.find('%') == std::string::npos, "db may hold one %d, such as %05d, and otherwise only %%");
+    require(!rest.contains('%'), "db may hold one %d, such as %05d, and otherwise only %%");
   }
   void run(Context& ctx) const {
     const Tensor& counter = ctx.input_blob(0).stored_tensor();

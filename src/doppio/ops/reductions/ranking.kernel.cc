@@ -134,9 +134,7 @@ struct ReturnSlope {
 };
 
 /// Larger values get smaller keys.
-DOPPIO_HD inline Rank flipped(uint64_t bits) {
-  return bits ^ uint64_t { INT64_MAX };
-}
+DOPPIO_HD inline Rank flipped(uint64_t bits) { return bits ^ uint64_t{INT64_MAX}; }
 
 struct KeyOfValue {
   Rank* keys;

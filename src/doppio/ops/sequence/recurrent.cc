@@ -1,7 +1,7 @@
 // Operators that go through a sequence step by step.
+#include <algorithm>
 #include <set>
 #include "doppio/base/interrupt.h"
-#include "doppio/base/ranges.h"
 #include "doppio/op/registry.h"
 #include "doppio/ops/common.h"
 #include "doppio/tensor/copy.h"
@@ -51,11 +51,11 @@ struct RecurrentNetwork {
     definition = &scope.definition;
     inner = std::make_unique<Workspace>(&scope.workspace);
     std::set<std::string_view> written;
-    for (const OperatorDef& op : step_net.net->operators) written.insert(op.outputs.begin(), op.outputs.end());
+    for (const OperatorDef& op : step_net.net->operators) written.insert_range(op.outputs);
     for (const std::string& name : inner_names) is_written.push_back(written.contains(name));
     // The body changes no blob around it.
     for (const std::string_view name : written) {
-      if (!contains(definition->inputs, name)) inner->create_local(name);
+      if (!std::ranges::contains(definition->inputs, name)) inner->create_local(name);
     }
     for (const std::string& name : inner_names) inner->create_local(name);
     for (const std::string& name : definition->inputs) inner->create_local(name);
@@ -95,7 +95,7 @@ struct RecurrentNetwork {
       for (size_t i = 0; i < inner_names.size(); ++i) inner->create_local(inner_names[i]) = window(i);
       step_net.run();
       for (size_t i = 0; i < inner_names.size(); ++i) {
-        if (is_written[i] && contains(states, outer_names[i]))
+        if (is_written[i] && std::ranges::contains(states, outer_names[i]))
           copy_flat(window(i), inner->create_local(inner_names[i]).stored_tensor());
       }
     }
@@ -103,10 +103,11 @@ struct RecurrentNetwork {
       const size_t alias = std::ranges::find(alias_names, definition->outputs[i]) - alias_names.begin();
       if (alias == alias_names.size()) {
         const std::string& name = definition->outputs[i];
-        require(contains(states, name) || i + 1 == definition->outputs.size(),
+        require(std::ranges::contains(states, name) || i + 1 == definition->outputs.size(),
                 "output \"{}\" is neither a state nor an alias", name);
-        ctx.output_blob(i) =
-            contains(states, name) ? sequence(name) : Tensor::empty({0}, DType::Float32, ctx.target().device);
+        ctx.output_blob(i) = std::ranges::contains(states, name)
+                                 ? sequence(name)
+                                 : Tensor::empty({0}, DType::Float32, ctx.target().device);
         continue;
       }
       const Tensor whole = sequence(alias_sources[alias]);

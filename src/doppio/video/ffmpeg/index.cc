@@ -38,7 +38,7 @@ bool has_a_frame_per_packet(AVCodecID codec, std::span<const Entry> entries) {
 std::vector<int64_t> in_shown_order(std::span<const Entry> entries) {
   constexpr int64_t kFarthestReordering = 32;
   std::vector<int64_t> stored(entries.size());
-  std::iota(stored.begin(), stored.end(), 0);
+  std::ranges::iota(stored, 0);
   std::vector<int64_t> shown = stored;
   const auto time = [&](int64_t packet) { return entries[packet].shown; };
   std::ranges::sort(shown, {}, time);
