@@ -95,7 +95,7 @@ if(DOPPIO_CUDA)
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^7[0-9]" "80" OUTPUT_VARIABLE module_architectures)
   list(REMOVE_DUPLICATES module_architectures)
   set_target_properties(doppio_cudnn PROPERTIES CUDA_ARCHITECTURES "${module_architectures}")
-  target_link_libraries(doppio_cudnn PRIVATE ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::cudart_static)
+  target_link_libraries(doppio_cudnn PRIVATE ${CUDNN_LIBRARY} CUDA::cublasLt CUDA::nvrtc CUDA::cudart_static)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/doppio/cli/*.cc)

@@ -26,12 +26,13 @@ def fingerprint(command: list[str]) -> str:
 
 
 def check(entry: dict[str, str]) -> bool:
-    mark = PASSED / fingerprint(shlex.split(entry["command"]))
+    compiler = shlex.split(entry["command"])
+    mark = PASSED / fingerprint(compiler)
     if mark.exists():
         return True
-    # clang has no omp.h of its own here, and cannot parse one attribute of GCC's.
-    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
-    flags = [f"-idirafter{gcc_headers}", "-D__malloc__(...)=", "-w"]
+    # clang must read the build's own C++ library. It has no omp.h here, and cannot parse one attribute of GCC's.
+    gcc = Path(subprocess.check_output([compiler[0], "-print-libgcc-file-name"], text=True).strip()).parent
+    flags = [f"--gcc-install-dir={gcc}", f"-idirafter{gcc}/include", "-D__malloc__(...)=", "-w"]
     command = ["clang-tidy", "--quiet", "-p", str(BUILD), *(f"--extra-arg={flag}" for flag in flags), entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:

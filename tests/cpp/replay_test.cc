@@ -79,7 +79,7 @@ class Replay : public testing::Test {
   }
 
   static constexpr size_t kBlobs = 7;
-  std::mt19937 random_{1};  // NOLINT(cert-msc51-cpp): the test must repeat
+  std::mt19937 random_{1};
 };
 
 TEST_F(Replay, LeavesRandomNetsBlobsAsTheirOperatorsWould) {

@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 
 #include <numeric>
+#include <ranges>
 
 #include "support.h"
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "doppio/base/check.h"
 #include "doppio/base/integers.h"

@@ -20,7 +20,7 @@ std::string GradientNames::placeholder(std::string wish) {
   return '\0' + std::to_string(slots_.size() - 1);
 }
 
-const std::string& GradientNames::wish_of(const std::string& name) const {
+std::string GradientNames::wish_of(const std::string& name) const {
   return is_placeholder(name) ? slots_[index_of(name)].wish : name;
 }
 

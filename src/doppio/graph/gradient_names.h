@@ -16,7 +16,7 @@ class GradientNames {
 
   std::string placeholder(std::string wish);
   /// A real name wishes for itself.
-  const std::string& wish_of(const std::string& name) const;
+  std::string wish_of(const std::string& name) const;
   void set_wish(const std::string& placeholder, std::string wish) {
     slots_[index_of(placeholder)].wish = std::move(wish);
   }

@@ -26,7 +26,7 @@ std::string reference_of(const Registry& registry, std::string_view name) {
   if (schema.shared_dtypes() != AllTypes{}) out += text("Dtypes: {}.\n", schema.shared_dtypes());
   out += schema.is_host_only() ? "Runs on the host only.\n" : "Runs on the CPU and CUDA.\n";
   if (op->has_gradient()) out += "Has a gradient.\n";
-  if (!schema.attributes().empty()) out += "\n";
+  if (!schema.attributes().empty()) out += '\n';
   for (const auto& [attribute, doc, description, required] : schema.attributes()) {
     const std::string value = required                            ? "; required"
                               : description.default_value.empty() ? ""

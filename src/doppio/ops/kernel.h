@@ -45,7 +45,7 @@ constexpr auto inputs_of() {
     return typename F::template Inputs<T>{};
   } else {
     return []<size_t... I>(std::index_sequence<I...>) {
-      return Types<std::conditional_t<I == I, T, T>...>{};
+      return Types<std::conditional_t<I == 0, T, T>...>{};
     }(std::make_index_sequence<arity_of<F>()>{});
   }
 }

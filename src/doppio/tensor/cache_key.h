@@ -16,7 +16,7 @@ class CacheKey {
     return std::move(*this);
   }
   CacheKey&& operator<<(const Dims& dims) && {
-    values_.insert(values_.end(), dims.begin(), dims.end());
+    for (const int64_t size : dims) values_.push_back(size);
     return std::move(*this) << dims.size();
   }
   /// All of the view but its address.

@@ -48,7 +48,7 @@ struct Exported {
   Export held;
   Dims shape;
   Dims strides;
-  Managed managed{};
+  Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): the device is set before use
 };
 
 template <class Managed>

@@ -208,7 +208,7 @@ DeviceScope::DeviceScope(int device) {
   restore_ = current != nullptr || device != 0;  // a thread with no context is on device 0 already
 }
 
-DeviceScope::~DeviceScope() {
+DeviceScope::~DeviceScope() {  // NOLINT(bugprone-exception-escape): the constructor has loaded the driver
   if (restore_) api().set_context(static_cast<CUcontext>(previous_));
 }
 

@@ -129,7 +129,8 @@ void as_product(Stream stream, const Convolution& whole, FunctionRef<void(const 
   convolve_through(stream, whole, {.whole_epilogue = true, .gaps = true}, [&](const Convolution& problem) {
     const auto matrix = [](const View& image) {
       const Pixels pixels = *Pixels::of(image);
-      return View(pixels.data, image.dtype(), {1, pixels.count, pixels.channels}, {0, pixels.pitch, 1});
+      return View(pixels.data, image.dtype(), Dims::filled(1, 1) + Dims{pixels.count, pixels.channels},
+                  Dims::filled(1, 0) + Dims{pixels.pitch, 1});
     };
     const View weights(problem.weights.raw(), problem.weights.dtype(), Dims{1} + problem.filter_shape.first(2));
     if (problem.pass == Pass::FilterGradient)

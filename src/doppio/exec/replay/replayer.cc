@@ -1,5 +1,6 @@
 #include "doppio/exec/replay/replayer.h"
 
+#include <ranges>
 #include <set>
 
 namespace doppio::replay {

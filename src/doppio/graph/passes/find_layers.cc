@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"

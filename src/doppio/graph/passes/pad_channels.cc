@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "doppio/base/integers.h"
 #include "doppio/graph/passes/editing.h"
 #include "doppio/graph/passes/passes.h"

@@ -24,7 +24,7 @@ DOPPIO_VECTORIZED void convert_dense(std::byte* dst, const std::byte* src, int64
   }
 }
 
-// g++ 12 never emits the F16C instructions for a loop.
+// g++ does not vectorise a loop with the F16C instructions.
 [[gnu::target("avx,f16c")]] __m256 without_payloads(__m256 values) {
   const __m256 nan = _mm256_cmp_ps(values, values, _CMP_UNORD_Q);
   return _mm256_or_ps(_mm256_andnot_ps(nan, values), _mm256_and_ps(nan, _mm256_set1_ps(__builtin_nanf(""))));

@@ -190,7 +190,8 @@ struct DiagonalFill : ConstantFill {
     ctx.fill(y, 0);
     const Dims strides = dense_strides(y.shape());
     const int64_t step = std::accumulate(strides.begin(), strides.end(), int64_t{0});
-    Tensor diagonal(View(y.raw(), y.dtype(), {ceil_div(y.count(), step)}, {step}), y.shared_storage());
+    Tensor diagonal(View(y.raw(), y.dtype(), Dims::filled(1, ceil_div(y.count(), step)), Dims::filled(1, step)),
+                    y.shared_storage());
     ConstantFill::run(ctx, like, given, diagonal);
   }
 };

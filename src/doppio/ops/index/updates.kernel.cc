@@ -281,7 +281,7 @@ RowUpdates::RowUpdates(Context& ctx, const View& indices, const View& table)
   const View keys = ctx.scratch({1, count_}, DType::Int64);
   const View sorted = ctx.scratch(keys.shape(), DType::Int64);
   each(ctx, count_, KeyOfIndex{keys.raw<uint64_t>(), indices_, rows_, ctx.fault()});
-  const kernels::RankBits bits{32, 32 + static_cast<int>(std::bit_width(rows | 1))};
+  const kernels::RankBits bits{32, 32 + std::bit_width(rows | 1)};
   ctx.launch([sorted, keys, bits](auto on) { kernels::keep_largest(on, sorted, keys, bits); });
   sorted_ = sorted.raw<uint64_t>();
 }

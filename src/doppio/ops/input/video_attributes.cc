@@ -81,7 +81,7 @@ void describe_statistic(Schema& s, std::string_view single, std::string_view eac
     require(std::isfinite(value) && (value > 0 || single.starts_with("mean")), "{} cannot be {}", single, value);
 }
 
-const Normalisation kRgbStatistics{{110.201F, 100.64F, 95.9966F}, {58.1489F, 56.4701F, 55.3324F}};
+Normalisation rgb_statistics() { return {{110.201F, 100.64F, 95.9966F}, {58.1489F, 56.4701F, 55.3324F}}; }
 
 void describe_rgb(Schema& s, Loader& loader) {
   bounded(s, "length_rgb", loader.length, 1, kLongest, "the frames of a clip");
@@ -89,7 +89,7 @@ void describe_rgb(Schema& s, Loader& loader) {
   bounded(s, "random_sampling_rate", loader.largest_stride, 0, kLongest,
           "if positive, draw that stride from 1 to this");
   Colours& colours = loader.colours;
-  colours.normalisation = kRgbStatistics;
+  colours.normalisation = rgb_statistics();
   describe_statistic(s, "mean_rgb", "mean_rgb_per_channel", colours.normalisation.mean,
                      "subtracted from values of 0 to 255; Kinetics' if absent");
   describe_statistic(s, "std_rgb", "std_rgb_per_channel", colours.normalisation.deviation,
@@ -113,7 +113,7 @@ void describe_flow(Schema& s, Flow& flow) {
   require(
       flow.method == static_cast<int>(FlowMethod::Farneback) || flow.method == static_cast<int>(FlowMethod::DualTVL1),
       "flow_alg_type must be 0 or 3, got {}", flow.method);
-  const Normalisation extras[] = {{}, {{0.963986F}, {1.43588F}}, {{102.976F}, {55.3691F}}, kRgbStatistics};
+  const Normalisation extras[] = {{}, {{0.963986F}, {1.43588F}}, {{102.976F}, {55.3691F}}, rgb_statistics()};
   auto& [mean, deviation] = flow.normalisation = {{0.0046635F, 0.0046261F}, {0.972347F, 0.755146F}};
   std::ranges::copy(extras[flow.extra].mean, std::back_inserter(mean));
   std::ranges::copy(extras[flow.extra].deviation, std::back_inserter(deviation));

@@ -33,7 +33,7 @@ int first_video_stream(const AVFormatContext& format) {
 
 int64_t Demuxer::size() const {
   const auto* const bytes = std::get_if<std::string_view>(&media_);
-  return bytes != nullptr ? std::ssize(*bytes) : std::get<const formats::InputFile*>(media_)->size();
+  return bytes != nullptr ? std::ssize(*bytes) : (*std::get_if<const formats::InputFile*>(&media_))->size();
 }
 
 int Demuxer::read(uint8_t* buffer, int bytes) noexcept {
