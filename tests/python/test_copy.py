@@ -66,7 +66,17 @@ def test_any_copy_equals_numpys(data, shape, source_place, target_place, non_blo
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
 @pytest.mark.parametrize(
     "shape",
-    [(300, 257), (256, 512), (5, 40, 56, 3), (4, 3, 48, 50), (2, 64, 9, 33), (6, 4, 8, 5, 16, 7), (9000, 2), (4, 5000)],
+    [
+        (300, 257),
+        (256, 512),
+        (1024, 150),
+        (5, 40, 56, 3),
+        (4, 3, 48, 50),
+        (2, 64, 9, 33),
+        (6, 4, 8, 5, 16, 7),
+        (9000, 2),
+        (4, 5000),
+    ],
 )
 def test_permutes(shape, dtype, device):
     array = np.random.default_rng(0).integers(0, 2**62, shape).astype(dtype)

@@ -17,6 +17,7 @@ constexpr int64_t kBytesPerThread = 64 * kKiB;
 constexpr int64_t kStreamingBytes = 16 * kMiB;
 constexpr int64_t kShortestStreamedRow = 128;
 constexpr int64_t kLine = 64;
+constexpr int64_t kCacheWays = 8;
 
 /// Copies one piece at a time. With equal dtypes the loop's elements may be several of theirs fused.
 class PatchCopier {
@@ -39,6 +40,16 @@ class PatchCopier {
     for (int64_t row = 0; row < (one_run ? 1 : extent.rows); ++row) {
       stream_bytes(dst.data + row * dst.row_stride, ready.data + row * ready.row_stride, run);
     }
+  }
+
+  /// A transposition comes back to each row several times. Rows that would evict each other are made in a buffer.
+  void transpose(const Patch& dst, const Patch& src, Extent extent) const {
+    const bool rows_collide = extent.rows > kCacheWays && dst.row_stride % kKiB == 0;
+    if (stores_ == Stores::Streaming || !rows_collide || dst.column_stride != width_) return (*this)(dst, src, extent);
+    alignas(64) std::byte buffer[kPatchBytes];
+    const Patch ready = Patch::dense(buffer, width_, extent);
+    write(ready, src, extent);
+    move_patch(dst, ready, width_, extent);
   }
 
  private:
@@ -78,9 +89,11 @@ void copy_transposed(Loop loop, int across, const PatchCopier& copier, Stores st
   const Extent tile = tile_extent(plane, copier.patch_elements());
   const Extent grid{ceil_div(plane.columns, tile.columns), ceil_div(plane.rows, tile.rows)};
 
+  // Cached tiles follow the destination, so that threads share none of its lines. Streamed ones follow the source.
+  const bool along_rows = stores == Stores::Cached;
   const auto locate = [&](int64_t index, Patch* patches) {
-    const int64_t row = index % grid.rows * tile.rows;
-    const int64_t column = index / grid.rows % grid.columns * tile.columns;
+    const int64_t row = (along_rows ? index / grid.columns : index) % grid.rows * tile.rows;
+    const int64_t column = (along_rows ? index : index / grid.rows) % grid.columns * tile.columns;
     for (int k = 0; k < 2; ++k) {
       patches[k] = {loop.data[k], loop.dims[0].strides[k], loop.dims[1].strides[k]};
       patches[k].data += column * patches[k].column_stride + row * patches[k].row_stride;
@@ -103,7 +116,7 @@ void copy_transposed(Loop loop, int across, const PatchCopier& copier, Stores st
         next_extent = locate(index + 1, next);
         if (stores == Stores::Streaming) prefetch_columns(next[1], next_extent);
       }
-      copier(dst, src, extent);
+      copier.transpose(dst, src, extent);
     }
     finish_streaming();
   });

@@ -114,20 +114,22 @@ struct CosineOfRow {
   }
 };
 
-/// Gives the loss, or with dy its gradient. Without a second input the first is a cosine.
+/// Gives the loss, or its gradient. Unless it ranks two inputs, the first is a cosine.
+template <bool Ranks, bool IsGradient>
 struct MarginLoss {
   float *out, *second_out;
   const float *first, *second, *dy;
   const int32_t* labels;
   float margin;
   DOPPIO_HD void operator()(int64_t i) const {
-    const bool pulls = second == nullptr && labels[i] == 1;
-    const float slope = second != nullptr ? -static_cast<float>(labels[i]) : pulls ? -1 : 1;
-    const float loss = second != nullptr ? margin + slope * (first[i] - second[i])
-                       : pulls           ? 1 - first[i]
-                                         : first[i] - margin;
-    out[i] = !pulls && loss < 0 ? 0 : dy != nullptr ? slope * dy[i] : loss;
-    if (second_out != nullptr) second_out[i] = -out[i];
+    const float a = first[i];
+    const bool pulls = !Ranks && labels[i] == 1;
+    const float slope = Ranks ? -static_cast<float>(labels[i]) : pulls ? -1.0F : 1.0F;
+    const float loss = Ranks ? margin + slope * (a - second[i]) : pulls ? 1 - a : a - margin;
+    const float active = IsGradient ? slope * dy[i] : loss;
+    const float result = !pulls && loss < 0 ? 0 : active;
+    out[i] = result;
+    if constexpr (Ranks && IsGradient) second_out[i] = -result;
   }
 };
 
@@ -234,9 +236,10 @@ struct Criterion {
   }
   void run(Context& ctx, Inputs in, Outputs out) const {
     each(ctx, in[0]->count(),
-         MarginLoss{out[0].raw<float>(), out.size() > 1 ? out[1].raw<float>() : nullptr, in[0]->raw<float>(),
-                    Ranks ? in[1]->raw<float>() : nullptr, IsGradient ? in.back()->raw<float>() : nullptr,
-                    in[kLabels]->raw<int32_t>(), margin});
+         MarginLoss<Ranks, IsGradient>{out[0].raw<float>(), out.size() > 1 ? out[1].raw<float>() : nullptr,
+                                       in[0]->raw<float>(), Ranks ? in[1]->raw<float>() : nullptr,
+                                       IsGradient ? in.back()->raw<float>() : nullptr, in[kLabels]->raw<int32_t>(),
+                                       margin});
   }
   static void gradient(Gradient& g)
     requires(!IsGradient)
@@ -266,7 +269,8 @@ void add_criterion(Registry& registry, const std::string& name) {
 using namespace row_losses;
 
 #ifdef __CUDACC__
-template void compile<Over<Terms, Rules>, Over<Slopes, Rules>, CosineOfRow, MarginLoss>();
+template void compile<Over<Terms, Rules>, Over<Slopes, Rules>, CosineOfRow, MarginLoss<false, false>,
+                      MarginLoss<false, true>, MarginLoss<true, false>, MarginLoss<true, true>>();
 #else
 void register_row_losses(Registry& registry) {
   add_loss<SquaredL2>(registry, "SquaredL2Distance");
