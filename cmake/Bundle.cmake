@@ -5,11 +5,12 @@ doppio_private_copy(${OpenMP_gomp_LIBRARY} libgomp.so.1)
 doppio_run_path(doppio_tensor $ORIGIN/doppio)
 
 # The wheel runs on Debian 12's libstdc++, since a second one in a process is not safe. Only the few functions that
-# this lacks are taken from the compiler's archive.
+# this lacks are taken from the compiler's archive. The symbol that <iostream> asks for is never called, and would bring
+# a second std::cout. Protobuf starts the first.
 foreach(target doppio_tensor doppio doppio_cli _core doppio_cudnn doppio_ffmpeg doppio_mpi doppio_opencv)
   if(TARGET ${target})
     target_link_libraries(${target} PRIVATE /usr/lib/x86_64-linux-gnu/libstdc++.so.6.0.30)
-    target_link_options(${target} PRIVATE -static-libstdc++)
+    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--defsym=_ZSt21ios_base_library_initv=0)
   endif()
 endforeach()
 
