@@ -15,7 +15,7 @@ import doppio as dp
 from doppio import _core
 
 SIMULATED = os.environ.get("DOPPIO_SIMULATED_GPUS", "0") != "0"
-PROGRAM = Path(dp.__file__).parents[2] / "bin" / "doppio"
+PROGRAM = (Path(dp.__file__).parent / "bin" / "doppio").resolve()
 NUMPY_DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float16", "float32", "float64"]
 DTYPES = [*NUMPY_DTYPES, "bfloat16"]
 
