@@ -11,11 +11,12 @@ LAYERS += ["graph", "exec"]
 FRONT_ENDS = ["python", "cli"]
 LIBRARY_HOMES = {
     r"google/protobuf/|.*\.pb\.h": "formats/",
-    r"oneapi/|hwy/(?!contrib/sort/)": "dnn/cpu/",
+    r"oneapi/": "dnn/cpu/",
+    r"hwy/(?!contrib/sort/)": "(dnn|ops/segments)/cpu/",
     r"hwy/contrib/sort/": "kernels/cpu/ranking.cc",
     r"regex$": "formats/regex.h",
     r"cudnn|cublas": "dnn/cuda/",
-    r"cub/": "kernels/cuda/scan.cu",
+    r"cub/": "kernels/cuda/cub.cu",
     r"lmdb|leveldb/": "formats/db/",
     r"libav|libsw": "video/ffmpeg/",
     r"opencv": "video/opencv/",
@@ -35,7 +36,7 @@ def violations(name: str, source: str) -> Iterator[str]:
         if header.startswith("doppio/") and header.split("/")[1] not in allowed_folders(name.split("/")[0]):
             yield f"{name} includes {header}, which is in a later layer"
         for pattern, home in LIBRARY_HOMES.items():
-            if re.match(pattern, header) and not name.startswith(home):
+            if re.match(pattern, header) and not re.match(home, name):
                 yield f"{name} includes {header}, which belongs in {home}"
 
 

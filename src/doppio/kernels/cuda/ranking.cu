@@ -1,9 +1,8 @@
 // Blocks sort short runs, which are then merged several at a time. No run keeps more than the result wants.
 // One long row that is wanted whole is sorted by its digits.
-#include <cub/device/device_radix_sort.cuh>
-
 #include "doppio/device/scratch.h"
 #include "doppio/kernels/cuda/for_each.cuh"
+#include "doppio/kernels/cuda/radix_sort.h"
 #include "doppio/kernels/ranking.h"
 
 namespace doppio::kernels {
@@ -71,17 +70,6 @@ struct Merge {
     if (place < out.length) out.run(row, group)[place] = rank;
   }
 };
-
-void sort_by_digits(Cuda on, const View& out, const View& in, RankBits bits) {
-  size_t bytes = 0;
-  const auto sort = [&](void* scratch) {
-    cuda::check(cub::DeviceRadixSort::SortKeysDescending(scratch, bytes, in.raw<const Rank>(), out.raw<Rank>(),
-                                                         in.count(), bits.begin, bits.end,
-                                                         static_cast<cudaStream_t>(on.stream().native())));
-  };
-  sort(nullptr);
-  sort(Scratch(on.stream(), static_cast<int64_t>(bytes)).data());
-}
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 #include "doppio/ops/segments/quantized.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "doppio/ops/segments/row_sums.cc"
+#define HWY_TARGET_INCLUDE "doppio/ops/segments/cpu/row_sums.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

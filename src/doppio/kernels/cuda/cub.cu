@@ -1,12 +1,15 @@
+// The primitives that need CUB, which is slow to compile.
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
 
 #include <cub/block/block_scan.cuh>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
 #include "doppio/device/memory.h"
 #include "doppio/device/scratch.h"
 #include "doppio/kernels/cuda/grid.cuh"
+#include "doppio/kernels/cuda/radix_sort.h"
 #include "doppio/kernels/index_list.h"
 #include "doppio/kernels/scan.h"
 
@@ -71,6 +74,17 @@ void exclusive_sum(Cuda on, const View& offsets, const View& lengths) {
   dispatch(Indices{}, offsets.dtype(), [&]<class Offset>() {
     add_up(on, offsets.raw<Offset>(), offsets.count(), {IndexList(lengths), lengths.count()});
   });
+}
+
+void sort_by_digits(Cuda on, const View& out, const View& in, RankBits bits) {
+  size_t bytes = 0;
+  const auto sort = [&](void* scratch) {
+    cuda::check(cub::DeviceRadixSort::SortKeysDescending(scratch, bytes, in.raw<const Rank>(), out.raw<Rank>(),
+                                                         in.count(), bits.begin, bits.end,
+                                                         static_cast<cudaStream_t>(on.stream().native())));
+  };
+  sort(nullptr);
+  sort(Scratch(on.stream(), static_cast<int64_t>(bytes)).data());
 }
 
 }  // namespace doppio::kernels
